@@ -1,0 +1,226 @@
+"""Per-sample descent at matrix speed: formulas (28) and (29) of docs/derivation.md.
+
+The first layer's work is done four samples at a time, and the small later layers sample by
+sample. The products are written out here, on one thread, because BLAS is slow on blocks this
+small and its threads stall when another process takes a core.
+
+Weights are held as (outputs, inputs), so that every inner loop runs along a row.
+n counts layers, i a layer's inputs, j its outputs, and s and t the samples of a block.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, Literal, TypeVar, cast
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from .network import Array, Layer, check_shapes, check_targets
+
+BLOCK = 4  # samples by units: a 4 x 4 tile of sums stays in registers
+LINE = 8  # numbers in a cache line
+TAYLOR = tuple(1 / math.factorial(n) for n in reversed(range(14)))
+LN2_HIGH, LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # k * LN2_HIGH is exact
+
+F = TypeVar("F", bound=Callable[..., object])
+Four = tuple[float, float, float, float]
+Counts = NDArray[np.intp]
+
+
+def sgd(
+    layers: Sequence[Layer],
+    x: Array,
+    y: Array,
+    rate: float,
+    *,
+    rule: Literal["gradient", "book"] = "gradient",
+) -> tuple[Layer, ...]:
+    """Return the layers after one step on each row of x in turn. `layers` is left unchanged."""
+    if rule not in ("gradient", "book"):
+        raise ValueError(f"rule must be 'gradient' or 'book', not {rule!r}")
+    check_shapes(layers, x)
+    widths = [layer.weights.shape[1] for layer in layers]
+    check_targets(y, (len(x), widths[-1]))
+
+    # Later layers share one array, so that one compilation serves every depth.
+    w = _aligned(1, math.ceil(widths[0] / BLOCK) * BLOCK, x.shape[1])[0]
+    v = _aligned(len(layers) - 1, max(widths[1:], default=0), max(widths[:-1], default=0))
+    theta = np.zeros((len(layers), max(*widths, len(w))))
+    held = [
+        Layer(
+            weights[:width, : len(layer.weights)].T,
+            None if layer.thresholds is None else thresholds[:width],
+        )
+        for layer, width, weights, thresholds in zip(layers, widths, [w, *v], theta, strict=True)
+    ]
+    for layer, copy in zip(layers, held, strict=True):
+        for source, target in zip(layer, copy, strict=True):
+            if target is not None:
+                target[:] = source
+
+    theta_rates = np.array([0.0 if layer.thresholds is None else rate for layer in layers], float)
+    block = _aligned(1, BLOCK, x.shape[1])[0]
+    x, y = _frozen(x), _frozen(y)
+    _descend(w, v, theta, np.array(widths), block, x, y, float(rate), theta_rates, rule == "book")
+    return tuple(Layer(a.copy(), None if b is None else b.copy()) for a, b in held)
+
+
+def _aligned(count: int, rows: int, columns: int) -> Array:
+    """Return `count` matrices of zeros, padded so that every row starts on a cache line."""
+    shape = count, rows, math.ceil(columns / LINE) * LINE
+    room = np.zeros(math.prod(shape) + LINE)
+    start = -room.ctypes.data // room.itemsize % LINE
+    return room[start : start + math.prod(shape)].reshape(shape)
+
+
+def _frozen(data: Array) -> Array:
+    """Give numba the same type whatever the caller holds, so that it compiles once."""
+    view = np.ascontiguousarray(data, np.float64).view()
+    view.flags.writeable = False
+    return view
+
+
+def _compiled(*flags: str, inline: bool = False) -> Callable[[F], F]:
+    """Compile with fused multiply-adds and the given flags. NaN and infinity keep working."""
+
+    def decorate(function: F) -> F:
+        options: Any = {"fastmath": {"contract", *flags}, "forceinline": inline}
+        compiled: Any = njit(error_model="numpy", nogil=True, **options)(function)
+        with suppress(RuntimeError):  # no writable folder: compile on every run
+            compiled.enable_caching()
+        return cast(F, compiled)
+
+    return decorate
+
+
+@_compiled()
+def _descend(
+    w: Array,
+    v: Array,
+    theta: Array,
+    widths: Counts,
+    block: Array,
+    x: Array,
+    y: Array,
+    rate: float,
+    theta_rates: Array,
+    book: bool,
+) -> None:
+    z = np.zeros((BLOCK, len(w)))
+    gram = np.zeros((BLOCK, BLOCK))
+    change = np.zeros((BLOCK, len(w)))  # -rate δ of the first layer, a row a sample
+    a = np.zeros(theta.shape)
+    error = np.zeros(theta.shape)
+
+    for start in range(0, len(x), BLOCK):
+        size = min(BLOCK, len(x) - start)
+        for t in range(size):
+            for i in range(x.shape[1]):
+                block[t, i] = x[start + t, i]
+        _multiply(block, block, gram)
+        _multiply(block, w, z)
+        change.fill(0.0)  # a short last block keeps stale rows, which must change nothing
+
+        for t in range(size):
+            for j in range(widths[0]):
+                a[0, j] = z[t, j]
+            for s in range(t):
+                for j in range(widths[0]):
+                    a[0, j] += gram[t, s] * change[s, j]  # (28)
+            _forward(v, theta, widths, a)
+            for j in range(widths[-1]):
+                error[-1, j] = a[-1, j] - y[start + t, j]  # (24)
+            _backward(v, theta, widths, a, error, rate, theta_rates, book)
+            for j in range(widths[0]):
+                change[t, j] = -rate * error[0, j]
+
+        _update(w, change, block)  # (29)
+
+
+@_compiled("reassoc", inline=True)
+def _forward(v: Array, theta: Array, widths: Counts, a: Array) -> None:
+    """Turn the first layer's sums in a[0] into every layer's activations: formula (22)."""
+    for n in range(len(widths)):
+        for j in range(widths[n] if n else 0):
+            total = 0.0
+            for i in range(widths[n - 1]):
+                total += v[n - 1, j, i] * a[n - 1, i]
+            a[n, j] = total
+        for j in range(widths[n]):
+            a[n, j] = _sigmoid(a[n, j] - theta[n, j])
+
+
+@_compiled(inline=True)
+def _backward(
+    v: Array,
+    theta: Array,
+    widths: Counts,
+    a: Array,
+    error: Array,
+    rate: float,
+    theta_rates: Array,
+    book: bool,
+) -> None:
+    """Send error[-1] back, stepping v and theta on the way. Each error ends as its layer's δ."""
+    for n in range(len(widths) - 1, -1, -1):
+        if n:
+            for i in range(widths[n - 1]):
+                error[n - 1, i] = 0.0
+            for j in range(widths[n]):
+                delta = error[n, j] * (a[n, j] * (1 - a[n, j]))
+                sent = error[n, j] if book else delta
+                for i in range(widths[n - 1]):
+                    weight = v[n - 1, j, i]
+                    error[n - 1, i] += sent * weight  # (27)
+                    v[n - 1, j, i] = weight - rate * delta * a[n - 1, i]
+        for j in range(widths[n]):
+            error[n, j] *= a[n, j] * (1 - a[n, j])  # (25)
+            theta[n, j] += theta_rates[n] * error[n, j]
+
+
+@_compiled(inline=True)
+def _sigmoid(z: float) -> float:
+    """Formula (1), with e^-z as 2^k e^r, because calls to math.exp do not vectorise."""
+    z = 708.0 if z > 708.0 else -708.0 if z < -708.0 else z
+    k = 0.0 if math.isnan(z) else np.rint(-z / math.log(2))
+    r = -z - k * LN2_HIGH - k * LN2_LOW
+    e = 0.0
+    for coefficient in TAYLOR:
+        e = e * r + coefficient
+    return 1 / (1 + e * float(np.int64((np.int64(k) + 1023) << 52).view(np.float64)))
+
+
+@_compiled("reassoc")
+def _multiply(x: Array, w: Array, z: Array) -> None:
+    """z = x wᵀ for one block x."""
+    for j in range(0, len(w), BLOCK):
+        z0 = z1 = z2 = z3 = (0.0, 0.0, 0.0, 0.0)
+        for i in range(x.shape[1]):
+            ws = w[j, i], w[j + 1, i], w[j + 2, i], w[j + 3, i]
+            z0 = _add(z0, x[0, i], ws)
+            z1 = _add(z1, x[1, i], ws)
+            z2 = _add(z2, x[2, i], ws)
+            z3 = _add(z3, x[3, i], ws)
+        for t, sums in enumerate((z0, z1, z2, z3)):
+            z[t, j], z[t, j + 1], z[t, j + 2], z[t, j + 3] = sums
+
+
+@_compiled()
+def _update(w: Array, d: Array, x: Array) -> None:
+    """w += dᵀ x for one block x."""
+    for j in range(len(w) - BLOCK, -1, -BLOCK):  # backwards, to meet the rows still in cache
+        d0 = d[0, j], d[0, j + 1], d[0, j + 2], d[0, j + 3]
+        d1 = d[1, j], d[1, j + 1], d[1, j + 2], d[1, j + 3]
+        d2 = d[2, j], d[2, j + 1], d[2, j + 2], d[2, j + 3]
+        d3 = d[3, j], d[3, j + 1], d[3, j + 2], d[3, j + 3]
+        for i in range(x.shape[1]):
+            ws = w[j, i], w[j + 1, i], w[j + 2, i], w[j + 3, i]
+            ws = _add(_add(_add(_add(ws, x[0, i], d0), x[1, i], d1), x[2, i], d2), x[3, i], d3)
+            w[j, i], w[j + 1, i], w[j + 2, i], w[j + 3, i] = ws
+
+
+@_compiled("reassoc", inline=True)
+def _add(total: Four, c: float, v: Four) -> Four:
+    return total[0] + c * v[0], total[1] + c * v[1], total[2] + c * v[2], total[3] + c * v[3]
