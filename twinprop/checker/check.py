@@ -1,0 +1,111 @@
+"""check_gradient: the order in which a gradient is examined."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .claim import EPS32, measure_claims, rms
+from .diagnose import diagnose
+from .evidence import Evidence
+from .layers import layer_hint
+from .noise import Noise, measure_noise
+from .probes import Prober, signed
+from .problem import Arrays, Problem
+from .report import ArrayReport, Finding, Report
+from .screen import screen_gradient, screen_loss, unread
+from .verdict import judge
+
+P = TypeVar("P")
+
+
+def check_gradient(
+    loss: Callable[[P], Any], grad: Callable[[P], Any], params: P, *, every_entry: bool = False
+) -> Report:
+    """Judge `grad(params)` against finite differences of `loss(params)`.
+
+    `params` is an array, or lists, tuples, NamedTuples and dicts of arrays. Both functions
+    receive that form, and `grad` returns it. Large arrays are covered by a few directions;
+    `every_entry` measures each entry on its own instead, with a progress bar.
+    """
+    return examine(Problem(loss, grad, params), every_entry)
+
+
+def assert_gradient(
+    loss: Callable[[P], Any], grad: Callable[[P], Any], params: P, *, every_entry: bool = False
+) -> Report:
+    """Like check_gradient, but raise AssertionError with the report unless it says "right"."""
+    __tracebackhide__ = True  # pytest then shows the caller's line
+    report = check_gradient(loss, grad, params, every_entry=every_entry)
+    if not report:
+        raise AssertionError(report)
+    return report
+
+
+def examine(problem: Problem, every_entry: bool, rounding: Arrays | None = None) -> Report:
+    """Run the whole check. `rounding` is a known uncertainty of the claimed entries."""
+    with problem.guarded():
+        reports, hints = _examine(problem, every_entry, rounding or {})
+    arrays = {name: reports[name] for name, array in problem.point.items() if array.size}
+    return Report(arrays, tuple(filter(None, [layer_hint(list(arrays.values())), *hints])))
+
+
+def _examine(
+    problem: Problem, every_entry: bool, rounding: Arrays
+) -> tuple[dict[str, ArrayReport], list[str]]:
+    rng = np.random.default_rng(0)
+    shake = {
+        name: np.where(p != 0, p * signed(rng, p.shape), (rms(p) or 1) * abs(signed(rng, p.shape)))
+        for name, p in problem.point.items()
+    }
+    centre, unusable = screen_loss(problem)
+    if not unusable:
+        noise = measure_noise(problem.line(shake), centre)
+        if noise.constant:
+            noise, unusable = _in_place(problem, shake, centre, noise)
+    claimed, reports = screen_gradient(problem, steady=not unusable and math.isfinite(centre))
+    if unusable:
+        every = {
+            name: ArrayReport(name, p.shape, "inconclusive", *unusable)
+            for name, p in problem.point.items()
+        }
+        return every | reports, []
+
+    left = {name: g for name, g in claimed.items() if name not in reports and g.size}
+    claims = measure_claims(problem, left, shake, rounding)
+    evidence = {
+        name: Evidence(
+            Prober(problem, name, claim, centre, noise.deviation), _track if every_entry else None
+        )
+        for name, claim in claims.items()
+    }
+    findings = diagnose({name: e for name, e in evidence.items() if e.wrong}, claimed)
+    single = noise.single or any(p.dtype == np.float32 for p in problem.point.values())
+    if noise.deviation > 1e-10 * abs(centre):
+        single |= any(claim.eps > EPS32 / 100 for claim in claims.values())
+    reports |= {name: judge(e, findings.get(name), single) for name, e in evidence.items()}
+    hint = "The arithmetic is float32, which hides small errors: float64 gives a sharper check."
+    return reports, [hint] * single
+
+
+def _in_place(
+    problem: Problem, shake: Arrays, centre: float, noise: Noise
+) -> tuple[Noise, Finding | None]:
+    """The loss ignored its argument. It may read the caller's own arrays, as a method would."""
+    problem.in_place = True
+    direct = measure_noise(problem.line(shake), centre)
+    if not direct.constant:
+        return direct, None
+    problem.in_place = False
+    return noise, unread(problem, centre)
+
+
+def _track(entries: range, name: str) -> Iterable[int]:
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import track
+
+    console = Console(stderr=True)
+    shown = console.is_terminal or console.is_jupyter
+    return track(entries, escape(name), console=console, transient=True, disable=not shown)

@@ -1,0 +1,57 @@
+"""Measure how much rounding shakes a loss, instead of trusting its dtype."""
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from .problem import Array, Line
+
+SPACINGS = 2.0 ** np.array([-42, -32, -22, -17, -12, -7])
+# Uneven, so as not to beat against the grid of floats, and all on one side of any kink at zero.
+POINTS = np.arange(1, 17) + np.arange(1, 17) * (math.sqrt(5) - 1) / 2 % 1 / 2
+
+
+class Noise(NamedTuple):
+    deviation: float  # of one value of the loss
+    single: bool  # whether the values are all float32 numbers
+    constant: bool  # whether they are all the same
+
+
+def differences(points: Array, order: int) -> Array:
+    """Return rows that cancel polynomials below `order` and leave noise at its own size."""
+    rows = np.eye(len(points))
+    for k in range(1, order + 1):
+        rows = np.diff(rows, axis=0) / (points[k:] - points[:-k])[:, None]
+    unit: Array = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    return unit
+
+
+FOURTH = differences(POINTS, 4)
+
+
+def measure_noise(line: Line, centre: float) -> Noise:
+    """Sample `line` in windows from 1e-13 to 0.1 wide, and find the level of its noise.
+
+    Curvature and kinks grow with the window, but noise stays level. So noise is the highest
+    level that two neighbouring windows share, which also finds float32 hidden inside float64.
+    """
+    values = np.array([[line(t) for t in (d * POINTS).tolist()] for d in SPACINGS])
+    values = values[np.isfinite(values).all(axis=1)]
+    residuals = (values - values[:, :1]) @ FOURTH.T
+    levels = np.median(np.abs(residuals), axis=1) / 0.6745  # the median outvotes one kink
+    ragged = (np.diff(np.sign(residuals), axis=1) != 0).sum(axis=1) >= 5
+    ragged &= levels < 0.05 * np.ptp(values, axis=1)  # not just a fast wave, sampled sparsely
+
+    distinct = np.unique(values)
+    found = list(levels[levels > 0][:1])
+    if not found and len(distinct) > 1:  # a staircase with treads wider than any window
+        found = [0.3 * np.diff(distinct).min()]
+    for (fine, _), (coarse, is_ragged) in pairwise(zip(levels, ragged, strict=True)):
+        if is_ragged and fine / 8 < coarse < fine * 8:
+            found.append(max(fine, coarse))
+
+    single = len(distinct) > 8 and bool((distinct.astype(np.float32) == distinct).all())
+    last_place = math.ulp(centre) * (2**29 if single else 1)
+    return Noise(float(max([0.3 * last_place, *found])), single, len(distinct) == 1)
