@@ -64,7 +64,7 @@ def sgd(
     block = _aligned(1, BLOCK, x.shape[1])[0]
     x, y = _frozen(x), _frozen(y)
     _descend(w, v, theta, np.array(widths), block, x, y, float(rate), theta_rates, rule == "book")
-    return tuple(Layer(a.copy(), None if b is None else b.copy()) for a, b in held)
+    return tuple(Layer(a.copy("K"), None if b is None else b.copy()) for a, b in held)
 
 
 def _aligned(count: int, rows: int, columns: int) -> Array:

@@ -21,7 +21,8 @@ class Layer(NamedTuple):
 def sigmoid(z: Array) -> Array:
     """Formula (1), arranged so that exp never overflows."""
     e = np.exp(-np.abs(z))
-    return np.where(z >= 0, 1.0, e) / (1 + e)
+    a: Array = np.where(z >= 0, 1.0, e) / (1 + e)
+    return a
 
 
 def forward(layers: Sequence[Layer], x: Array) -> tuple[Array, ...]:

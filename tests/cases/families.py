@@ -84,7 +84,11 @@ def _lstm(seed, steps=6, n=5, *, dtype=np.float64, fault=None):
 def _convolution(seed, side=8, *, dtype=np.float64, blank=False, fault=None):
     """Convolution, ReLU, 2 x 2 max pooling and a linear classifier."""
     rng, normal = _draws(seed, dtype)
-    x, y, half = normal(4, side, side), np.eye(3, dtype=dtype)[rng.integers(3, size=4)], side // 2 - 1
+    x, y, half = (
+        normal(4, side, side),
+        np.eye(3, dtype=dtype)[rng.integers(3, size=4)],
+        side // 2 - 1,
+    )
     params = {"K": normal(3, 3, 4, scale=0.4), "c": normal(4, scale=0.1)}
     params["W"] = normal(4 * half**2, 3, scale=0.5 / half)
     if blank:
@@ -299,28 +303,45 @@ def cases(seed=0) -> list[Case]:
         _case("attention_keys_not_transposed", _attention(s, fault="keys"), "Wk"),
         _case("attention_swapped", _exchanged(_attention(s, 32), "Wq", "Wk"), "Wq Wk", "swapped"),
         _spoiled("attention_wide_transposed", _attention(s, 32), np.transpose, "Wv", "transposed"),
-        _spoiled("attention_f32_one_percent", _attention(s, dtype=f32), _times(1.01), "Wk", "scale"),
+        _spoiled(
+            "attention_f32_one_percent", _attention(s, dtype=f32), _times(1.01), "Wk", "scale"
+        ),
         _case("lstm_no_forget", _lstm(s, fault="no_forget"), "W b"),
         _spoiled("lstm_gate_skipped", _lstm(s), _times(0, np.s_[..., 5:10]), "W b", "partial"),
         _case("lstm_not_reset", _buffered(_lstm(s), ["W"]), "W", "stale"),
         _spoiled("lstm_f32_negated", _lstm(s, dtype=f32), np.negative, "b", "sign"),
         _case("convolution_mean_pool", _convolution(s, fault="mean_pool"), "K c"),
         _spoiled("convolution_flipped", _convolution(s), lambda g: g[::-1, ::-1], "K", None),
-        _spoiled("convolution_axes", _convolution(s), lambda g: g.swapaxes(0, 1), "K", "transposed"),
+        _spoiled(
+            "convolution_axes", _convolution(s), lambda g: g.swapaxes(0, 1), "K", "transposed"
+        ),
         _spoiled("convolution_f32_mean", _convolution(s, dtype=f32), _times(1 / 36), "c", "scale"),
-        _spoiled("convolution_on_kink_doubled", _convolution(s, blank=True), _times(2), "W", "scale"),
+        _spoiled(
+            "convolution_on_kink_doubled", _convolution(s, blank=True), _times(2), "W", "scale"
+        ),
         _case("mixture_no_chain_rule", _mixture(s, fault="no_chain"), "log_sd"),
         _case("mixture_no_normaliser", _mixture(s, fault="no_normaliser"), "logit"),
         _spoiled("mixture_far_negated", _mixture(s, centre=1e6), np.negative, "mean", "sign"),
-        _case("gaussian_process_no_det", _gaussian_process(s, fault="no_determinant"), "length noise"),
-        _spoiled("gaussian_process_no_half", _gaussian_process(s, 1e-7), _times(2), "noise", "scale"),
+        _case(
+            "gaussian_process_no_det", _gaussian_process(s, fault="no_determinant"), "length noise"
+        ),
+        _spoiled(
+            "gaussian_process_no_half", _gaussian_process(s, 1e-7), _times(2), "noise", "scale"
+        ),
         _case("pendulum_late_state", _pendulum(s, 60, "late_state"), "rates start"),
         _spoiled("pendulum_no_dt", _pendulum(s, 60), _times(50), "rates", "scale"),
         _spoiled("decay_curve_rate_forgotten", _decay_curve(), np.zeros_like, "rate", "zero"),
         _spoiled("decay_curve_floor_negated", _decay_curve(), np.negative, "floor", "sign"),
-        _case("factorisation_repeats_lost", _factorisation(s, fault="repeats_lost"), "U", "partial"),
+        _case(
+            "factorisation_repeats_lost", _factorisation(s, fault="repeats_lost"), "U", "partial"
+        ),
         _case("factorisation_no_decay", _factorisation(s, fault="no_decay"), "U", "decay"),
-        _case("factorisation_f32_no_decay", _factorisation(s, dtype=f32, fault="no_decay"), "U", "decay"),
+        _case(
+            "factorisation_f32_no_decay",
+            _factorisation(s, dtype=f32, fault="no_decay"),
+            "U",
+            "decay",
+        ),
         _spoiled("poisson_millionth", _poisson(s), _times(1 + 1e-6), "w", "scale"),
         _spoiled("poisson_at_zero_last", _poisson(s, at_zero=True), _times(0, -1), "w", "partial"),
         _spoiled("entropy_no_one", _entropy(1e-9), lambda g: g - 1, "p", None),

@@ -9,13 +9,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..errors import InputError
+from ..text import listed
 from . import tree
 from .check import examine
 from .claim import rms
 from .layers import split_at_fault
 from .probes import signed
 from .problem import Array, Problem
-from .report import Report, listed
+from .report import Report
 
 P = TypeVar("P")
 
@@ -61,7 +62,9 @@ def check_step(
     if before and before[-1].worst:
         # Weights that moved too early spoil the error by about as much as they moved.
         _, claimed, measured, _ = before[-1].worst[0]
-        if abs(claimed - measured) < min(0.5, 30 * max(moved[a.name] for a in after)) * abs(claimed):
+        if abs(claimed - measured) < min(0.5, 30 * max(moved[a.name] for a in after)) * abs(
+            claimed
+        ):
             hints.append(
                 f"The error is about as small as the step itself: is {after[0].name} updated "
                 "before the error is passed back through it?"
@@ -95,10 +98,7 @@ def check_layer(
     `backward(upstream, cache)`.
     """
     takes, wants = _required(forward), _required(backward)
-    if not isinstance(inputs, Mapping | list | tuple):
-        spread = False
-    else:
-        spread = len(takes) > 1
+    spread = len(takes) > 1 and isinstance(inputs, Mapping | list | tuple)
     cached = wants[1:] == ["cache"]
     cache = None
 
@@ -161,7 +161,9 @@ def check_pullback(
                 )
             rng, build = np.random.default_rng(1), tree.builder(result)
             upstream.extend(signed(rng, o.shape).astype(o.dtype) for o in outputs)
-        return sum(float(np.vdot(u.astype(float), o)) for u, o in zip(upstream, outputs, strict=True))
+        return sum(
+            float(np.vdot(u.astype(float), o)) for u, o in zip(upstream, outputs, strict=True)
+        )
 
     def grad(p: Any) -> Any:
         return backward(p, build(u.copy() for u in upstream))

@@ -36,7 +36,9 @@ def _check_torch(torch: Any, fn: Any, args: tuple[Any, ...], every_entry: bool) 
     floats = [n for n, a in leaves.items() if torch.is_tensor(a) and _inexact(n, a.dtype)]
 
     def run(p: dict[str, Any]) -> tuple[list[Any], list[Any]]:
-        tensors = {n: torch.tensor(a, device=leaves[n].device, requires_grad=True) for n, a in p.items()}
+        tensors = {
+            n: torch.tensor(a, device=leaves[n].device, requires_grad=True) for n, a in p.items()
+        }
         # Clones let fn work in place, on constants too.
         given = (a.clone() if torch.is_tensor(a) else a for a in (leaves | tensors).values())
         result = (fn.apply if is_function else fn)(*build(given))
@@ -48,7 +50,9 @@ def _check_torch(torch: Any, fn: Any, args: tuple[Any, ...], every_entry: bool) 
     def gradients(p: dict[str, Any], upstream: Sequence[Any] | None) -> dict[str, Any]:
         tensors, outputs = run(p)
         vectors = [
-            torch.ones_like(o) if upstream is None else torch.as_tensor(upstream[n], device=o.device)
+            torch.ones_like(o)
+            if upstream is None
+            else torch.as_tensor(upstream[n], device=o.device)
             for n, o in enumerate(outputs)
         ]
         found = torch.autograd.grad(outputs, tensors, vectors, allow_unused=True)
@@ -62,9 +66,15 @@ def _check_torch(torch: Any, fn: Any, args: tuple[Any, ...], every_entry: bool) 
     params = _some({n: leaves[n].numpy(force=True) for n in wanted or floats})
     with torch.enable_grad():
         if not wanted:  # nothing says which are constants, except a backward that returns None
-            params = _some({n: params[n] for n, g in gradients(params, None).items() if g is not None})
+            params = _some(
+                {n: params[n] for n, g in gradients(params, None).items() if g is not None}
+            )
         return check_pullback(
-            lambda p: [o.numpy(force=True) for o in run(p)[1]], backward, params, "args", every_entry
+            lambda p: [o.numpy(force=True) for o in run(p)[1]],
+            backward,
+            params,
+            "args",
+            every_entry,
         )
 
 

@@ -1,16 +1,15 @@
 """check_gradient: the order in which a gradient is examined."""
 
-import math
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
 
-from .claim import EPS32, measure_claims, rms
+from .claim import measure_claims, measure_precision, rms
 from .diagnose import diagnose
 from .evidence import Evidence
 from .layers import layer_hint
-from .noise import Noise, measure_noise
+from .noise import EPS, EPS32, Noise, measure_noise
 from .probes import Prober, signed
 from .problem import Arrays, Problem
 from .report import ArrayReport, Finding, Report
@@ -64,7 +63,7 @@ def _examine(
         noise = measure_noise(problem.line(shake), centre)
         if noise.constant:
             noise, unusable = _in_place(problem, shake, centre, noise)
-    claimed, reports = screen_gradient(problem, steady=not unusable and math.isfinite(centre))
+    claimed, reports = screen_gradient(problem, steady=not unusable)
     if unusable:
         every = {
             name: ArrayReport(name, p.shape, "inconclusive", *unusable)
@@ -73,20 +72,27 @@ def _examine(
         return every | reports, []
 
     left = {name: g for name, g in claimed.items() if name not in reports and g.size}
-    claims = measure_claims(problem, left, shake, rounding)
+    relative = {name: d * (problem.point[name] != 0) for name, d in shake.items()}
+    eps = measure_precision(problem, left, relative)
+    noise = noise._replace(single=_is_single(problem, noise, left, eps))
+    nudge = {name: d * noise.eps for name, d in relative.items()}
+    track = _track if every_entry else None
     evidence = {
-        name: Evidence(
-            Prober(problem, name, claim, centre, noise.deviation), _track if every_entry else None
-        )
-        for name, claim in claims.items()
+        name: Evidence(Prober(problem, name, claim, noise), track)
+        for name, claim in measure_claims(problem, left, eps, nudge, rounding).items()
     }
     findings = diagnose({name: e for name, e in evidence.items() if e.wrong}, claimed)
-    single = noise.single or any(p.dtype == np.float32 for p in problem.point.values())
-    if noise.deviation > 1e-10 * abs(centre):
-        single |= any(claim.eps > EPS32 / 100 for claim in claims.values())
-    reports |= {name: judge(e, findings.get(name), single) for name, e in evidence.items()}
+    reports |= {name: judge(e, findings.get(name)) for name, e in evidence.items()}
     hint = "The arithmetic is float32, which hides small errors: float64 gives a sharper check."
-    return reports, [hint] * single
+    return reports, [hint] if noise.single else []
+
+
+def _is_single(problem: Problem, noise: Noise, claimed: Arrays, eps: dict[str, float]) -> bool:
+    """Is the arithmetic float32: openly, or by the noise of both the loss and the gradient?"""
+    if noise.single or any(p.dtype == np.float32 for p in problem.point.values()):
+        return True
+    size = abs(noise.centre) + sum(rms(g * problem.point[name]) for name, g in claimed.items())
+    return noise.deviation > 1e4 * EPS * size and max(eps.values(), default=0) > EPS32 / 20
 
 
 def _in_place(

@@ -1,17 +1,16 @@
 """The claimed gradient, and how far its own rounding can excuse it."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from .noise import differences
+from .noise import EPS, EPS32, differences
 from .problem import DOMAIN_ERRORS, Array, Arrays, Problem
-from .slope import EPS
 
-EPS32 = float(np.finfo(np.float32).eps)
 POINTS = 2.0**-21 * np.array([1.0, 2.3, 3.1, 4.6])  # far enough apart to round afresh in float32
-THIRD = differences(POINTS, 3)[0]
+SECOND, THIRD = differences(POINTS, 2)[0], differences(POINTS, 3)[0]
 SAMPLE = 2048
 
 
@@ -22,7 +21,7 @@ class Claim(NamedTuple):
     blur: Array  # how far each entry moves when the point moves by a few roundings
     slack: Array  # a difference too small to call a mistake
     tolerance: float  # the least slack, as a fraction
-    eps: float  # the precision that it seems to be computed in
+    finite: bool  # if not, the infinite entries are held as zero
 
 
 def rms(values: Array) -> float:
@@ -45,46 +44,58 @@ def gradient_along(problem: Problem, directions: Arrays, t: float) -> dict[str, 
     }
 
 
-def measure_claims(
-    problem: Problem, claimed: Arrays, shake: Arrays, rounding: Arrays
-) -> dict[str, Claim]:
-    """Find the precision of each claimed array. `shake` moves each entry by about its size."""
-    values = {name: np.nan_to_num(g.astype(float).ravel(), False, 0, 0, 0) for name, g in claimed.items()}
-    shown = {name: np.flatnonzero(g) for name, g in values.items()}
+def measure_precision(problem: Problem, claimed: Arrays, shake: Arrays) -> dict[str, float]:
+    """Return the relative rounding of each claimed array, which may be float32 in disguise."""
+    shown = {name: np.flatnonzero(g) for name, g in claimed.items()}
     shown = {name: index[:: len(index) // SAMPLE + 1] for name, index in shown.items()}
     # A kink close by looks like rounding, but only on one side.
     sides = [_jitter(problem, shake, side * POINTS, shown) for side in (1, -1)]
-    eps = {
+    return {
         name: max(
             min(sides[0][name], sides[1][name], EPS32),
-            float(np.finfo(claimed[name].dtype).eps),
+            float(np.finfo(g.dtype).eps),
             float(np.finfo(problem.point[name].dtype).eps),
         )
-        for name in claimed
+        for name, g in claimed.items()
     }
-
-    unit = min(max(eps.values(), default=EPS), EPS32)
-    nudged = [gradient_along(problem, shake, ulps * unit) for ulps in (4, -3, 2)]
-    claims = {}
-    for name, g in values.items():
-        size = np.abs(g)
-        blur = 4 * eps[name] * size + np.ravel(rounding.get(name, 0.0))
-        blur += 2 * np.nan_to_num(np.fmax.reduce([np.abs(n[name] - g) for n in nudged]), posinf=0)
-        tolerance = min(max(math.sqrt(EPS), 1000 * eps[name]), 4e-3)
-        # A small entry may be a difference of large terms, so it borrows slack from the others.
-        slack = np.clip(tolerance * rms(g), tolerance * size, math.sqrt(tolerance) * size)
-        claims[name] = Claim(g, blur, slack, tolerance, eps[name])
-    return claims
 
 
 def _jitter(problem: Problem, shake: Arrays, points: Array, shown: Arrays) -> dict[str, float]:
     """Return each array's median relative noise, from a third difference along `shake`."""
-    samples = [gradient_along(problem, shake, t) for t in points]
+    samples = [
+        {
+            name: g[shown[name]]
+            for name, g in gradient_along(problem, shake, t).items()
+            if name in shown
+        }
+        for t in points
+    ]
     jitter = {}
-    for name, index in shown.items():
-        g = np.array([sample[name][index] for sample in samples])
-        size = np.abs(g[0]) + np.abs((g[-1] - g[0]) / (points[-1] - points[0]))
-        relative = np.abs(THIRD @ (g - g[0])) / size
-        relative = relative[np.isfinite(relative)]
-        jitter[name] = float(np.median(relative)) if relative.size else 0.0
+    for name in shown:
+        g = np.array([sample[name] for sample in samples])
+        relative = g / g[0] - 1
+        relative = relative[:, np.isfinite(relative).all(axis=0)]
+        second, third = (np.sort(np.append(np.abs(row @ relative), 0)) for row in (SECOND, THIRD))
+        middle = len(third) // 2
+        # Rounding is small, and as large in one difference as in the next. Curvature is not.
+        jitter[name] = float(third[middle]) * (second[middle] / 20 < third[middle] < 1e-4)
     return jitter
+
+
+def measure_claims(
+    problem: Problem, claimed: Arrays, eps: Mapping[str, float], nudge: Arrays, rounding: Arrays
+) -> dict[str, Claim]:
+    """Allow for each array's precision `eps`, and for a point that is rounded by `nudge`."""
+    nudged = [gradient_along(problem, nudge, ulps) for ulps in (4, -3, 2)]
+    claims = {}
+    for name, array in claimed.items():
+        g = np.where(np.isfinite(array), array, 0).astype(float, copy=False).ravel()
+        size = np.abs(g)
+        moved = np.fmax.reduce([np.abs(other[name] - g) for other in nudged])
+        blur = 2 * np.where(np.isfinite(moved), moved, 0) + 4 * eps[name] * size
+        blur += np.ravel(rounding.get(name, 0.0))
+        tolerance = min(max(math.sqrt(EPS), 1000 * eps[name]), 4e-3)
+        # A small entry may be a difference of large terms, so it borrows slack from the others.
+        slack = np.clip(tolerance * rms(g), tolerance * size, math.sqrt(tolerance) * size)
+        claims[name] = Claim(g, blur, slack, tolerance, bool(np.isfinite(array).all()))
+    return claims

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..text import listed
 from .claim import rms
 from .evidence import Evidence
 from .problem import Array
-from .report import Finding, listed
+from .report import Finding
 
 
 class Fit(NamedTuple):
@@ -31,9 +32,9 @@ class Table:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence, self.probes = evidence, evidence.sound
         self.g, self.shape = evidence.claim.values, evidence.prober.shape
-        self._index = np.concatenate([p.index for p in self.probes])
+        self._index = np.concatenate([p.at for p in self.probes])
         self._weights = np.concatenate([p.weights for p in self.probes])
-        self._starts = np.cumsum([0] + [len(p.index) for p in self.probes[:-1]])
+        self._starts = np.cumsum([0] + [len(p.at) for p in self.probes[:-1]])
         self.claimed = self.along(self.g)
         self.measured = np.array([p.slope.value for p in self.probes])
         self.allowed = np.array([p.allowed for p in self.probes])
@@ -44,8 +45,11 @@ class Table:
         return np.add.reduceat(gradient.ravel()[self._index] * self._weights, self._starts)
 
     def accepts(self, gradient: Array) -> bool:
-        agrees = np.abs(self.along(gradient) - self.measured) <= self.allowed
-        return bool(agrees.all() and self.resolved.any())
+        """Does this gradient agree with every probe, and differ clearly from the claim?"""
+        along = self.along(gradient)
+        agrees = np.abs(along - self.measured) <= self.allowed
+        differs = np.abs(along - self.claimed) > 2 * self.allowed
+        return bool(agrees.all() and differs.any() and self.resolved.any())
 
     def fit(self, base: Array, term: Array) -> Fit | None:
         rest, t = self.measured - self.along(base), self.along(term)
@@ -91,8 +95,12 @@ def _misplaced(table: Table, others: Mapping[str, Array], wrong: set[str]) -> It
             moved = g.transpose(axes)
             if moved.shape == shape and table.accepts(moved):
                 yield Finding("transposed", "is transposed: are a product's factors in order?")
-            if table.accepts(moved) or table.accepts(g.reshape(moved.shape).transpose(np.argsort(axes))):
-                yield Finding("transposed", "is reshaped in the wrong order: reshape for transpose?")
+            if table.accepts(moved) or table.accepts(
+                g.reshape(moved.shape).transpose(np.argsort(axes))
+            ):
+                yield Finding(
+                    "transposed", "is reshaped in the wrong order: reshape for transpose?"
+                )
     for axes in {tuple(range(k, m)) for k in range(g.ndim) for m in range(k + 1, g.ndim + 1)}:
         if table.accepts(np.flip(g, axes)):
             yield Finding("reversed", "is in reverse order: a flipped kernel, or time backwards?")
@@ -112,12 +120,16 @@ def _fits(table: Table) -> dict[str, Fit]:
     return {cause: fit for cause, fit in fits.items() if fit}
 
 
-def _fitted(table: Table, fits: dict[str, Fit], elsewhere: list[dict[str, Fit]]) -> Iterator[Finding]:
+def _fitted(
+    table: Table, fits: dict[str, Fit], elsewhere: list[dict[str, Fit]]
+) -> Iterator[Finding]:
     """A factor or a term. One number fits anything, so it needs support from somewhere."""
     for cause, fit in fits.items():
         peers = [found[cause] for found in elsewhere if cause in found]
         shared = any(peer.low <= fit.high and fit.low <= peer.high for peer in peers)
-        repeated = fit.witnesses > 1 and np.count_nonzero(table.g if cause == "scale" else table.g + 1) > 1
+        repeated = (
+            fit.witnesses > 1 and np.count_nonzero(table.g if cause == "scale" else table.g + 1) > 1
+        )
         plain = _is_round(fit.low, fit.high) or _is_round(1 / fit.high, 1 / fit.low)
         if not (shared or repeated or plain):
             continue
@@ -129,7 +141,7 @@ def _fitted(table: Table, fits: dict[str, Fit], elsewhere: list[dict[str, Fit]])
                 "scale": _factor(1 / c),
                 "decay": f"{lacks} times the parameter: weight decay that differs from the loss's?",
                 "offset": f"{lacks} in every entry: a term that differs from the loss's?",
-                "l1": f"{lacks} times the parameter's sign: an L1 term that differs from the loss's?",
+                "l1": f"{lacks} times the parameter's sign: an L1 term unlike the loss's?",
             }[cause],
         )
 
@@ -143,7 +155,7 @@ def _is_round(low: float, high: float) -> bool:
 def _factor(claimed_over_true: float) -> str:
     size = abs(claimed_over_true)
     factor = max(size, 1 / size)
-    digits = 2 if factor > 1.1 else 1 - math.floor(math.log10(max(factor - 1, 1e-9)))
+    digits = 2 if factor > 1.1 else -math.floor(math.log10(max(factor - 1, 1e-9)) + 0.01)
     shown = f"{factor:.{digits}f}" if factor < 1e6 else f"{factor:.3g}"
     if abs(factor - 2) < 0.01:
         guess = "the 2 from a square, or the loss's ½?"
@@ -168,7 +180,7 @@ def _partial(table: Table) -> Iterator[Finding]:
 
 def _where(evidence: Evidence) -> str:
     shape, g = evidence.prober.shape, evidence.claim.values
-    found = np.unique([p.index[0] for p in evidence.failing if p.is_entry]).astype(int)
+    found = np.unique([p.at[0] for p in evidence.failing if p.is_entry]).astype(int)
 
     def holds_every_fault(inside: Array) -> bool:
         rest = np.flatnonzero(~inside)
@@ -209,8 +221,9 @@ def _describe(table: Table) -> str:
     chosen = entries if (entries & table.resolved).any() else np.ones_like(entries)
     share = rms((table.claimed - table.measured)[chosen]) / rms(table.measured[chosen])
     ratios = (table.claimed / table.measured)[chosen & table.resolved]
-    if share < 0.01:
-        return f"is off by only {share:.1g} of its size: a small term, or a slightly stale value?"
+    if share < 0.05:
+        shown = f"{share:.1%}" if share > 0.001 else f"{share:.0e}"
+        return f"is off by only {shown} of its size: a small term, or a slightly stale value?"
     if len(ratios) > 2 and ratios.min() > 1:
         return (
             f"is {ratios.min():.3g} to {ratios.max():.3g} times too large, with the right signs: "
@@ -221,4 +234,8 @@ def _describe(table: Table) -> str:
             f"is {1 / ratios.max():.3g} to {1 / ratios.min():.3g} times too small, with the right "
             "signs: a factor too many, or one taken of the wrong variable?"
         )
-    return f"is off by {share:.0%} of its size" if share < 10 else f"is {share:.2g} times its true size"
+    return (
+        f"is off by {share:.0%} of its size"
+        if share < 10
+        else f"is {share:.2g} times its true size"
+    )

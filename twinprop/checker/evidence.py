@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from .probes import Probe, Prober
-from .problem import Array
 
 FEW = 32  # up to here every entry is measured
 MODEST = 512  # and up to here, once there is doubt
@@ -39,6 +38,8 @@ class Evidence:
             self._add([np.abs(self.claim.values).argmax()])
         if not self.complete and self._in_doubt():
             self._look_closer()
+        if self.size <= FEW and not self.is_sharp():  # together the entries may rise above noise
+            self.probes += prober.survey(np.arange(self.size))
         self.wrong = self._confirm()
 
     @property
@@ -68,17 +69,17 @@ class Evidence:
         for probe in self.sound:
             # A direction that strays past its bar is chased down to an entry, so the bar counts.
             reach = probe.bar if probe.gap <= probe.bar else probe.allowed
-            least[probe.index] = np.minimum(least[probe.index], reach / np.abs(probe.weights))
-        return float(2 * (least + self.claim.slack).max())
+            least[probe.at] = np.minimum(least[probe.at], reach / np.abs(probe.weights))
+        return float(1.5 * (least + self.claim.slack).max())
 
     def is_sharp(self) -> bool:
         """Would the gradient have failed if 1% too large, or if its largest entry were dropped?"""
-        scaled = any(2 * p.allowed < SHARP * abs(p.claimed) for p in self.sound)
+        scaled = any(1.5 * p.allowed < SHARP * abs(p.claimed) for p in self.sound)
         return scaled and self.detectable() < np.abs(self.claim.values).max()
 
     def is_stationary(self) -> bool:
         """Does the loss visibly curve around the point, with no slope to speak of?"""
-        curved = [p for p in self.sound if p.allowed < SHARP * p.slope.bend]
+        curved = [p for p in self.sound if max(10 * p.allowed, abs(p.claimed)) < p.slope.bend]
         return bool(curved) and all(abs(p.claimed) * SHARP < 2 * p.allowed for p in self.sound)
 
     def _add(self, indices: Iterable[int | np.integer]) -> None:
@@ -110,18 +111,18 @@ class Evidence:
         for pool in (self.claim.values != 0, clear, ~clear):
             self._add(prober.rng.permutation(np.flatnonzero(pool))[:8])
         suspects = [p for p in self.probes if p.gap > p.bar and not p.is_entry]
-        for suspect in sorted(suspects, key=lambda p: (len(p.index) > self.size / 8, -p.gap))[:5]:
+        for suspect in sorted(suspects, key=lambda p: (len(p.at) > self.size / 8, -p.gap))[:5]:
             self._add(self._bisect(suspect))
 
     def _bisect(self, probe: Probe) -> list[int]:
         """Follow the larger discrepancy down to one entry, unless it fades into the noise."""
         while not probe.is_entry:
-            parts = np.array_split(probe.index, 2), np.array_split(probe.weights, 2)
+            parts = np.array_split(probe.at, 2), np.array_split(probe.weights, 2)
             halves = [self.prober.probe(*half) for half in zip(*parts, strict=True)]
             if not (suspects := [half for half in halves if half.gap > half.bar]):
                 return []
             probe = max(suspects, key=lambda half: half.gap)
-        return [int(probe.index[0])]
+        return [int(probe.at[0])]
 
     def _confirm(self) -> bool:
         """Accuse only if a failure repeats with other steps, under its own line's noise."""
@@ -130,23 +131,18 @@ class Evidence:
             if not (failing := self.failing):
                 return False
             first = next((p for p in failing if p.is_entry), failing[0])
-            deviation = prober.local_deviation(first)
-            if deviation > 3 * prober.deviation:
-                prober.deviation = deviation
-                self.probes = [prober.probe(p.index, p.weights) for p in self.probes]
+            deviation = prober.noise_near(first)
+            if deviation > 3 * prober.noise.deviation:
+                prober.noise = prober.noise._replace(deviation=deviation)
+                self.probes = [prober.probe(p.at, p.weights) for p in self.probes]
                 self.tiles = []
                 continue
-            again = prober.probe(first.index, first.weights, phase=1.7)
-            if again.excess > 1 and not again.is_entry and self._kinks_explain(again):
-                again = again._replace(slope=again.slope._replace(flaw="kink"))
-            shift = abs(again.slope.value - first.slope.value)
-            if again.excess > 1 and again.gap > 3 * shift:
-                return True
-            again = again._replace(bar=again.bar + 4 * shift, allowed=again.allowed + 4 * shift)
+            again = prober.probe(first.at, first.weights, phase=1.7)
+            doubt = 3 * abs(again.slope.value - first.slope.value)
+            if again.excess > 1:
+                doubt = max(doubt, prober.noise_far(again), prober.wander(again))
+                if again.gap > doubt:
+                    return True
+            again = again._replace(bar=again.bar + doubt, allowed=again.allowed + doubt)
             self.probes = [again if p is first else p for p in self.probes]
         return False
-
-    def _kinks_explain(self, probe: Probe) -> bool:
-        """Several kinks can cancel and look smooth. The claim is then right on either side."""
-        turn: Array = self.prober.turn(probe, probe.slope.step / 9)[probe.index]
-        return bool(abs(probe.claimed + turn @ probe.weights - probe.slope.value) < probe.gap / 2)

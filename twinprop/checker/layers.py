@@ -3,43 +3,42 @@
 import re
 from collections.abc import Sequence
 
-from .report import ArrayReport, listed
+from ..text import listed
+from .report import ArrayReport
 
-# A fault in the error passed back cannot cause anything else.
-INHERITED = (None, "sign", "scale", "partial", "zero")
+INHERITED = (None, "sign", "scale", "partial", "zero")  # all that a bad error signal can cause
 
 
 def split_at_fault(arrays: Sequence[ArrayReport]) -> tuple[list[ArrayReport], list[ArrayReport]]:
     """Return the wrong layers and the right ones after them, if that is the whole pattern."""
-    if all(_layer(a) is not None for a in arrays):
-        arrays = sorted(arrays, key=lambda a: _layer(a) or 0)
+    numbered = _numbered(arrays)
+    arrays = sorted(arrays, key=_layer) if numbered else list(arrays)
     cut = sum(a.verdict == "wrong" for a in arrays)
-    before, after = list(arrays[:cut]), list(arrays[cut:])
-    if not before or any(a.verdict != "right" for a in after):
+    before, after = arrays[:cut], arrays[cut:]
+    if not before or not after or any(a.verdict != "right" for a in after):
         return [], []
-    if not after or any(a.cause not in INHERITED for a in before):
+    if any(a.cause not in INHERITED for a in before) or not any(map(_is_matrix, before)):
         return [], []
-    last, first = before[-1], after[0]
-    if _layer(last) is not None and _layer(first) is not None:
-        same_layer = _layer(last) == _layer(first)
-    else:  # a matrix and then its bias, or no layers at all
-        is_bias = len(last.shape) > 1 and len(first.shape) < 2
-        same_layer = is_bias or all(len(a.shape) < 2 for a in before)
-    return ([], []) if same_layer else (before, after)
+    if numbered:
+        whole_layers = _layer(before[-1]) != _layer(after[0])
+    else:  # where there are biases, a layer ends with one
+        whole_layers = not _is_matrix(before[-1]) or all(map(_is_matrix, after))
+    return (before, after) if whole_layers else ([], [])
 
 
 def layer_hint(arrays: Sequence[ArrayReport]) -> str | None:
-    """Point at the layer whose error is passed back wrongly."""
+    """Point at the stage of the backward pass that holds the fault."""
     before, after = split_at_fault(arrays)
-    if not before or (len(before) == 1 and before[0].cause in ("partial", "zero")):
+    if not before:
+        return _within_layer(arrays) if _numbered(arrays) else None
+    if len(before) == 1 and before[0].cause in ("partial", "zero"):
         return None
-    number = _layer(after[0])
-    if all(_layer(a) is not None for a in arrays):
-        origin = f"layer {number}"
-    elif all(len(a.shape) < 2 for a in after[1:]):
-        origin = "the output layer"
-    else:
+    if _numbered(arrays):
+        origin = f"layer {_layer(after[0])}"
+    elif any(map(_is_matrix, after[1:])):
         origin = f"the layer of {after[0].name}"
+    else:
+        origin = "the output layer"
     are, them = ("are", "them") if len(after) > 1 else ("is", "it")
     return (
         f"{listed([a.name for a in after])} {are} right and everything before {them} is wrong: "
@@ -47,7 +46,34 @@ def layer_hint(arrays: Sequence[ArrayReport]) -> str | None:
     )
 
 
-def _layer(array: ArrayReport) -> int | None:
-    """The number in a name such as W2, fc2.bias or params[2].weights, but not a bare position."""
+def _within_layer(arrays: Sequence[ArrayReport]) -> str | None:
+    wrong = [a for a in arrays if a.verdict == "wrong"]
+    if not wrong or any(a.cause for a in wrong) or not any(map(_is_matrix, arrays)):
+        return None
+    last = max(wrong, key=_layer)
+    if len(wrong) == len(arrays):
+        return (
+            f"Even layer {_layer(last)}, the last, is wrong: start with the loss's derivative "
+            "and the output's activation."
+        )
+    for sibling in arrays:
+        if sibling.verdict == "right" and _layer(sibling) == _layer(last):
+            return (
+                f"{sibling.name} is right, so the error that reaches layer {_layer(last)} is too: "
+                f"look at the line that makes the gradient of {last.name} from it."
+            )
+    return None
+
+
+def _is_matrix(array: ArrayReport) -> bool:
+    return len(array.shape) > 1
+
+
+def _numbered(arrays: Sequence[ArrayReport]) -> bool:
+    return all(_layer(a) >= 0 for a in arrays) and len({_layer(a) for a in arrays}) > 1
+
+
+def _layer(array: ArrayReport) -> int:
+    """The number in a name such as W2, fc2.bias or params[2].weights, or -1 if it has none."""
     match = re.search(r"\d+", array.name)
-    return int(match[0]) if match and not re.fullmatch(r"\w+\[\d+\]", array.name) else None
+    return int(match[0]) if match and not re.fullmatch(r"\w+\[\d+\]", array.name) else -1

@@ -13,10 +13,19 @@ SPACINGS = 2.0 ** np.array([-42, -32, -22, -17, -12, -7])
 POINTS = np.arange(1, 17) + np.arange(1, 17) * (math.sqrt(5) - 1) / 2 % 1 / 2
 
 
+EPS = float(np.finfo(np.float64).eps)
+EPS32 = float(np.finfo(np.float32).eps)
+
+
 class Noise(NamedTuple):
-    deviation: float  # of one value of the loss
-    single: bool  # whether the values are all float32 numbers
-    constant: bool  # whether they are all the same
+    centre: float  # the loss at the point
+    deviation: float  # of one value of the loss near there
+    single: bool = False  # whether the loss is computed in float32
+    constant: bool = False  # whether it never changed at all
+
+    @property
+    def eps(self) -> float:
+        return EPS32 if self.single else EPS
 
 
 def differences(points: Array, order: int) -> Array:
@@ -44,14 +53,14 @@ def measure_noise(line: Line, centre: float) -> Noise:
     ragged = (np.diff(np.sign(residuals), axis=1) != 0).sum(axis=1) >= 5
     ragged &= levels < 0.05 * np.ptp(values, axis=1)  # not just a fast wave, sampled sparsely
 
-    distinct = np.unique(values)
-    found = list(levels[levels > 0][:1])
-    if not found and len(distinct) > 1:  # a staircase with treads wider than any window
-        found = [0.3 * np.diff(distinct).min()]
+    found = list(levels[levels > 0.01 * math.ulp(centre)][:1])
+    distinct, repeats = np.unique(values, return_counts=True)
+    if (repeats > 1).sum() > 1:  # a staircase, whose treads may be wider than most windows
+        found.append(0.3 * np.diff(distinct).min())
     for (fine, _), (coarse, is_ragged) in pairwise(zip(levels, ragged, strict=True)):
         if is_ragged and fine / 8 < coarse < fine * 8:
             found.append(max(fine, coarse))
 
     single = len(distinct) > 8 and bool((distinct.astype(np.float32) == distinct).all())
     last_place = math.ulp(centre) * (2**29 if single else 1)
-    return Noise(float(max([0.3 * last_place, *found])), single, len(distinct) == 1)
+    return Noise(centre, float(max([0.3 * last_place, *found])), single, len(distinct) == 1)

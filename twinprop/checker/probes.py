@@ -7,19 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from .claim import Claim, gradient_along, rms
-from .noise import measure_noise
+from .noise import EPS, Noise, measure_noise
 from .problem import Array, Line, Problem
-from .slope import EPS, SIGMAS, Ladder, Slope, measure_slope
+from .slope import SIGMAS, Ladder, Slope, measure_slope
 
 PRECISION = math.sqrt(EPS) / 4  # an entry needs no more: see Claim.slack
 BAND = 1e-5  # entries this much smaller than the largest get a direction of their own
+WITHIN = np.array([0.3, 0.6, 1.0, 2.0])  # in units of the smallest step
 ONE = np.ones(1)
 
 
 class Probe(NamedTuple):
-    """The slope of the loss when the entries at `index` move by `weights`."""
+    """The slope of the loss when the entries `at` move by `weights`."""
 
-    index: Array
+    at: Array
     weights: Array
     claimed: float
     slope: Slope
@@ -37,7 +38,7 @@ class Probe(NamedTuple):
 
     @property
     def is_entry(self) -> bool:
-        return len(self.index) == 1
+        return len(self.at) == 1
 
 
 def signed(rng: np.random.Generator, size: int | tuple[int, ...]) -> Array:
@@ -49,11 +50,8 @@ def signed(rng: np.random.Generator, size: int | tuple[int, ...]) -> Array:
 class Prober:
     """Makes the probes of one array."""
 
-    def __init__(
-        self, problem: Problem, name: str, claim: Claim, centre: float, deviation: float
-    ) -> None:
-        self.problem, self.name, self.claim = problem, name, claim
-        self.centre, self.deviation = centre, deviation
+    def __init__(self, problem: Problem, name: str, claim: Claim, noise: Noise) -> None:
+        self.problem, self.name, self.claim, self.noise = problem, name, claim, noise
         self.shape = problem.point[name].shape
         self.point = np.asarray(problem.point[name], float).ravel()
         self.scale = rms(self.point) or 1.0
@@ -97,9 +95,9 @@ class Prober:
             precision, own = PRECISION * 1e-3, 0.0
 
         # Begin where rounding would just allow that precision. The claim only picks the start.
-        start = SIGMAS * 2 * self.deviation / precision / size if size > blur else math.inf
+        start = SIGMAS * 2 * self.noise.deviation / precision / size if size > blur else math.inf
         start = min(max(start, 1e-7 * (own or self.scale)), 1e-3 * max(own, self.scale))
-        ladder = Ladder(self.line(index, weights), self.centre, self.deviation, start * phase)
+        ladder = Ladder(self.line(index, weights), self.noise, start * phase)
         least = 100 * own * float(np.finfo(self.problem.point[self.name].dtype).eps)
         most = math.inf if size > blur else max(own, self.scale, 1.0) / 3
         slope = measure_slope(ladder, precision, least, most)
@@ -110,26 +108,42 @@ class Prober:
             return self.problem.axis(self.name, int(index[0]))
         return self.problem.line(self._dense(index, weights))
 
-    def local_deviation(self, probe: Probe) -> float:
-        """Measure the noise on this very line: near the point, and out at its largest step."""
-        line, step = self.line(probe.index, probe.weights), probe.slope.step
-        near = measure_noise(lambda t: line(t * max(step, self.scale)), self.centre)
-        far = measure_noise(lambda t: line(step * (1 - t)), self.centre)
-        return max(near.deviation, far.deviation / 9)  # it is the step h/9 that magnifies noise
+    def noise_near(self, probe: Probe) -> float:
+        """Measure the noise along this very line, far enough out to cross a coarse rounding."""
+        line = self.line(probe.at, probe.weights)
+        unit = max(self.scale, min(abs(self.noise.centre) / probe.gap, 1.0))
+        return measure_noise(lambda t: line(t * unit), self.noise.centre).deviation
 
-    def turn(self, probe: Probe, t: float) -> Array:
-        """Return how far each claimed entry is from the mean of its values at +t and -t."""
-        along = self._dense(probe.index, probe.weights)
-        up, down = (gradient_along(self.problem, along, s)[self.name] for s in (t, -t))
-        return np.asarray((up + down) / 2 - self.claim.values)
+    def noise_far(self, probe: Probe) -> float:
+        """Return the slope that noise could feign, if it has grown out at the steps used."""
+        line, h = self.line(probe.at, probe.weights), probe.slope.step / 9
+        return SIGMAS * measure_noise(lambda t: line(h * (1 + t)), self.noise.centre).deviation / h
+
+    def wander(self, probe: Probe) -> float:
+        """Return how far the claim itself strays from a smooth curve within the steps used.
+
+        A difference measures the mean slope over its step. Many small kinks, or a feature lost
+        in the noise, can make that mean look clean and still differ from a right claim.
+        """
+        along = self._dense(probe.at, probe.weights)
+
+        def mean_claim(t: float) -> float:
+            up, down = (gradient_along(self.problem, along, s)[self.name] for s in (t, -t))
+            return float((up + down)[probe.at] @ probe.weights) / 2
+
+        # A direction may lie on kinks that cancel. An entry that is wrong only here is wrong.
+        here = mean_claim(4 * self.noise.eps * self.scale) if probe.is_entry else probe.claimed
+        strays = np.array([mean_claim(t * probe.slope.step / 9) - here for t in WITHIN])
+        strays -= WITHIN**2 * (strays @ WITHIN**2) / (WITHIN**4).sum()
+        return 4 * float(np.fmax.reduce(np.abs(strays), initial=0))
 
     def touched(self, probe: Probe) -> Array:
         """Guess which entries a kink or edge on this line touches: their claim leaps there."""
-        along = self._dense(probe.index, probe.weights)
-        t = 100 * self.claim.eps * self.scale
+        along = self._dense(probe.at, probe.weights)
+        t = 100 * self.noise.eps * self.scale
         up, down = (gradient_along(self.problem, along, s)[self.name] for s in (t, -t))
-        steady = np.abs(up - down) <= 200 * self.claim.blur + self.claim.slack
-        return np.asarray(~steady | (self.point == 0) if np.isfinite(up + down).any() else self.point == 0)
+        leaps = np.abs(up - down) > 200 * self.claim.blur + self.claim.slack
+        return np.asarray(leaps | (self.point == 0))
 
     def _dense(self, index: Array, weights: Array) -> dict[str, Array]:
         dense = np.zeros(len(self.point))

@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from ..text import columns, sentences
 from .problem import Array
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Verdict = Literal["right", "wrong", "inconclusive"]
-WIDTH = 88
+WIDTH = 80
 
 
 class Finding(NamedTuple):
@@ -45,6 +46,19 @@ class ArrayReport:
     curve: Array | None = field(default=None, repr=False, compare=False)  # steps, errors
     error_map: Array | None = field(default=None, repr=False, compare=False)
 
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "shape": list(self.shape),
+            "verdict": self.verdict,
+            "cause": self.cause,
+            "reason": self.reason and f"{self.name} {self.reason}",
+            "detectable": _finite(self.detectable),
+            "worst": [
+                dict(zip(Entry._fields, [list(at), *map(_finite, numbers)], strict=True))
+                for at, *numbers in self.worst
+            ],
+        }
+
 
 def overall(verdicts: Sequence[Verdict]) -> Verdict:
     """One wrong part makes the whole wrong, and the whole is right only if every part is."""
@@ -68,14 +82,7 @@ class Report:
         return self.verdict == "right"
 
     def __repr__(self) -> str:
-        alike: dict[str, list[str]] = {}
-        for array in self.arrays.values():
-            if array.reason:
-                alike.setdefault(array.reason, []).append(array.name)
-        notes = [
-            f"{'Each of ' * (len(names) > 1)}{listed(names)} {reason}{'.' * (reason[-1] != '?')}"
-            for reason, names in alike.items()
-        ]
+        notes = sentences({name: array.reason for name, array in self.arrays.items()})
         notes = [textwrap.fill(n, WIDTH, subsequent_indent="  ") for n in (*notes, *self.hints)]
         parts = f"The gradient is {self.verdict}.", self._table(), "\n".join(notes)
         return "\n\n".join(part for part in parts if part)
@@ -84,21 +91,7 @@ class Report:
         """Return plain data, with None for a number that is not finite."""
         return {
             "verdict": self.verdict,
-            "arrays": {
-                name: {
-                    "shape": list(array.shape),
-                    "verdict": array.verdict,
-                    "cause": array.cause,
-                    "reason": array.reason and f"{name} {array.reason}",
-                    "detectable": _finite(array.detectable),
-                    "worst": [
-                        {"at": list(entry.at)}
-                        | dict(zip(Entry._fields[1:], map(_finite, entry[1:]), strict=True))
-                        for entry in array.worst
-                    ],
-                }
-                for name, array in self.arrays.items()
-            },
+            "arrays": {name: array.to_dict() for name, array in self.arrays.items()},
             "hints": list(self.hints),
         }
 
@@ -120,23 +113,17 @@ class Report:
             head = [array.name, shape, array.verdict, _number(array.detectable, 1)]
             shown = array.worst[: each if array.verdict == "wrong" else 1]
             for at, claimed, measured, bar in shown:
-                digits = 5 if abs(claimed - measured) > 1e-4 * abs(measured) or array.verdict != "wrong" else 9
+                digits = (
+                    5
+                    if abs(claimed - measured) > 1e-4 * abs(measured) or array.verdict != "wrong"
+                    else 9
+                )
                 numbers = f"{claimed:.{digits}g}", _number(measured, digits), _number(bar, 1)
                 rows.append([*head, str(list(at)), *numbers])
                 head = [""] * 4
             if not shown:
                 rows.append(head + ["-"] * 4)
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [
-            "  ".join(f"{c:{side}{w}}" for c, side, w in zip(row, "<<<><>>>", widths, strict=True))
-            for row in rows
-        ]
-        return "\n".join(lines)
-
-
-def listed(names: Sequence[str]) -> str:
-    """Join names as "a, b and c"."""
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+        return columns(rows, "<<<><>>>")
 
 
 def _finite(value: float) -> float | None:

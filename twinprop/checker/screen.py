@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from .claim import rms
+from .noise import Noise
 from .problem import Array, Problem
 from .report import ArrayReport, Entry, Finding
 from .slope import Ladder, measure_slope
@@ -80,7 +81,7 @@ def _nonfinite(problem: Problem, name: str, g: Array) -> ArrayReport | None:
     if not np.isnan(g).any():
         centre, scale = problem.loss({}), rms(problem.point[name]) or 1.0
         lines = (problem.axis(name, i) for i in bad[:8])
-        ladders = (Ladder(line, centre, math.ulp(centre), 1e-4 * scale) for line in lines)
+        ladders = (Ladder(line, Noise(centre, math.ulp(centre)), 1e-4 * scale) for line in lines)
         if all(measure_slope(ladder, 1e-3, 0.0, 0.0).flaw for ladder in ladders):
             return None
     reason = f"is NaN or infinite in {len(bad)} of {g.size} entries: an overflow in exp, or 0/0?"

@@ -1,14 +1,14 @@
 """The slope of a function of one number at zero, with an error bar."""
 
 import math
-import sys
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from .noise import Noise
 from .problem import Line
 
-EPS = sys.float_info.epsilon
 RATIO = 3.0  # between neighbouring steps; not 2, which would beat against binary rounding
-SIGMAS = 8.0
+SIGMAS = 6.0
 MOST_RUNGS = 45
 
 Flaw = Literal["kink", "jump", "edge"]
@@ -39,8 +39,8 @@ class Window(NamedTuple):
 class Ladder:
     """Central differences at the steps start * 3^k, each made at most once."""
 
-    def __init__(self, line: Line, centre: float, deviation: float, start: float) -> None:
-        self._line, self._centre, self._deviation, self._start = line, centre, deviation, start
+    def __init__(self, line: Line, noise: Noise, start: float) -> None:
+        self._line, self._noise, self._start = line, noise, start
         self._rungs: dict[int, tuple[float, float]] = {}
 
     def window(self, k: int) -> Window:
@@ -57,13 +57,13 @@ class Ladder:
 
         if not math.isfinite(value + kink):
             return Window(h * RATIO**2, math.nan, 0.0, math.inf, 0.0)
-        noise = SIGMAS * (self._deviation / h + EPS * (abs(d2) + abs(s2)))
+        noise = SIGMAS * (self._noise.deviation / h + self._noise.eps / 4 * (abs(d2) + abs(s2)))
         return Window(h * RATIO**2, value, abs(s2), max(abs(fine - coarse) / 2, abs(kink)), noise)
 
     def _rung(self, k: int) -> tuple[float, float]:
         if k not in self._rungs:
             h = self._start * RATIO**k
-            up, down = self._line(h) - self._centre, self._line(-h) - self._centre
+            up, down = self._line(h) - self._noise.centre, self._line(-h) - self._noise.centre
             self._rungs[k] = (up - down) / (2 * h), (up + down) / (2 * h)
         return self._rungs[k]
 
@@ -90,20 +90,19 @@ def measure_slope(ladder: Ladder, precision: float, least: float, most: float) -
     windows = sorted(window for window in windows if math.isfinite(window.error))
     if not windows:
         return Slope(math.nan, math.inf, ladder.window(0).step, 0.0, "edge")
-    best = _best(windows)
+    windows = list(_consistent(windows))
+    best = min(windows, key=lambda window: window.error)
     return Slope(best.value, best.error, best.step, best.bend, _flaw(windows, best))
 
 
-def _best(windows: list[Window]) -> Window:
+def _consistent(windows: list[Window]) -> Iterator[Window]:
     """A large step can stride over a feature, so it counts only if all smaller ones agree."""
-    low, high, best = -math.inf, math.inf, windows[0]
+    low, high = -math.inf, math.inf
     for window in windows:
         low, high = max(low, window.value - window.error), min(high, window.value + window.error)
         if low > high:
-            break
-        if window.error < best.error:
-            best = window
-    return best
+            return
+        yield window
 
 
 def _flaw(windows: list[Window], best: Window) -> Flaw | None:

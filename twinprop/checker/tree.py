@@ -60,7 +60,7 @@ def builder(tree: Any) -> Callable[[Iterator[Any]], Any]:
 
 
 def _length(value: Any) -> int | None:
-    is_sequence = isinstance(value, list | tuple) or getattr(value, "ndim", 0)
+    is_sequence = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
     return len(value) if is_sequence else None
 
 

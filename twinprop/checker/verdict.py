@@ -15,7 +15,11 @@ FLAWS = {
     "jump": "sits on a jump of the loss{}, where no derivative exists: move off the threshold",
     "edge": "is at the edge of the loss's domain{}, so one side is undefined: move inside it",
 }
-ZERO = Finding("stationary", "has a true gradient of zero, where a wrong factor or sign cannot show: check at another point too")
+ZERO = Finding(
+    "stationary",
+    "has a true gradient of zero, where a wrong factor or sign cannot show: "
+    "check at another point too",
+)
 FLAT = Finding(
     "flat",
     "leaves the loss flat, so nothing was tested: its units are saturated or dead, or it has no "
@@ -35,15 +39,12 @@ BLURRED = Finding(
     "is lost in the rounding of the gradient itself: use a larger rate or float64, or a point "
     "where the gradient is larger",
 )
-UNSETTLED = Finding(
-    "noisy", "gave slopes that did not repeat: the loss is too rough here. Try another point"
-)
 
 
-def judge(evidence: Evidence, diagnosis: Finding | None, single: bool) -> ArrayReport:
-    """Report on an array. `single` says that the loss is computed in float32."""
+def judge(evidence: Evidence, diagnosis: Finding | None) -> ArrayReport:
+    """Report on an array, given the `diagnosis` if it is wrong."""
     verdict: Verdict
-    verdict, finding = ("wrong", diagnosis) if diagnosis else _unless_wrong(evidence, single)
+    verdict, finding = ("wrong", diagnosis) if diagnosis else _unless_wrong(evidence)
     cause, reason = finding or (None, "")
     entries = sorted(evidence.entries, key=_interest, reverse=True)
     if verdict == "wrong":
@@ -64,7 +65,8 @@ def judge(evidence: Evidence, diagnosis: Finding | None, single: bool) -> ArrayR
     )
 
 
-def _unless_wrong(evidence: Evidence, single: bool) -> tuple[Verdict, Finding | None]:
+def _unless_wrong(evidence: Evidence) -> tuple[Verdict, Finding | None]:
+    faint = FLOAT32 if evidence.prober.noise.single else SATURATED
     if flawed := evidence.flawed:
         entries = [p for p in flawed if p.is_entry]
         flaw = (entries or flawed)[0].slope.flaw or "kink"
@@ -72,18 +74,20 @@ def _unless_wrong(evidence: Evidence, single: bool) -> tuple[Verdict, Finding | 
         if evidence.complete and 0 < len(entries) < evidence.size:
             where = f" in {len(entries)} of {evidence.size} entries (the others show no error)"
         return "inconclusive", Finding(flaw, FLAWS[flaw].format(where))
-    if evidence.failing:
-        return "inconclusive", UNSETTLED
+    if not evidence.claim.finite:
+        return "inconclusive", Finding("edge", FLAWS["edge"].format(""))
+    if evidence.failing:  # too many discrepancies that could not be confirmed
+        return "inconclusive", faint
     if evidence.is_sharp():
         return "right", None
     if evidence.is_stationary():
         return "right", ZERO
-    if any(p.slope.error < 0.001 * abs(p.slope.value) < p.bar for p in evidence.probes):
+    if any(p.bar > 100 * p.slope.error for p in evidence.probes):
         return "inconclusive", BLURRED
     g, blur = evidence.claim.values, evidence.claim.blur
     if (np.abs(g) <= 10 * blur).all():
         return "inconclusive", FLAT
-    return "inconclusive", FLOAT32 if single else SATURATED
+    return "inconclusive", faint
 
 
 def _interest(probe: Probe) -> tuple[bool, bool, float]:
@@ -92,12 +96,12 @@ def _interest(probe: Probe) -> tuple[bool, bool, float]:
 
 
 def _position(evidence: Evidence, entry: Probe) -> tuple[int, ...]:
-    return tuple(map(int, np.unravel_index(entry.index[0], evidence.prober.shape)))
+    return tuple(map(int, np.unravel_index(entry.at[0], evidence.prober.shape)))
 
 
 def _curve(evidence: Evidence, entry: Probe) -> Array:
     """How far plain central differences are from the claim, at a range of steps."""
-    line = evidence.prober.line(entry.index, entry.weights)
+    line = evidence.prober.line(entry.at, entry.weights)
     steps = max(entry.slope.step, 0.1 * evidence.prober.scale) / 10.0 ** np.arange(11)
     slopes = np.array([(line(h) - line(-h)) / (2 * h) for h in steps.tolist()])
     size = np.fmax(abs(entry.claimed), abs(entry.slope.value)) or 1.0
@@ -109,6 +113,6 @@ def _error_map(evidence: Evidence) -> Array:
     doubtful = evidence.failing or evidence.flawed
     errors = np.full(evidence.size, np.nan if doubtful else 0.0, np.float32)
     for p in evidence.tiles + evidence.entries if doubtful else ():
-        spread = rms(p.weights) * math.sqrt(len(p.index))
-        errors[p.index] = np.nan if p.slope.flaw else (p.excess > 1) * p.gap / spread
+        spread = rms(p.weights) * math.sqrt(len(p.at))
+        errors[p.at] = np.nan if p.slope.flaw else (p.excess > 1) * p.gap / spread
     return errors.reshape(as_matrix(evidence.prober.shape))

@@ -1,0 +1,102 @@
+"""twinprop compare"""
+
+import json
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ..text import columns, sentences
+from .common import STATUS, Json, NetworkName, Seed, StartRandMax, Widths, parse_widths, say
+
+if TYPE_CHECKING:
+    from ..compare import Comparison
+
+
+def compare(
+    network: Annotated[NetworkName | None, typer.Option(show_default="both")] = None,
+    widths: Widths = None,
+    seed: Seed = 0,
+    start_rand_max: StartRandMax = None,
+    as_json: Json = False,
+) -> None:
+    """Hold loops against matrices, and both against finite differences, on real digits.
+
+    Exits with 0 for right, 1 for wrong, 2 for unusable options and 3 for inconclusive.
+    """
+    from ..checker.report import overall
+    from ..compare import compare
+    from ..networks import NETWORKS
+
+    sizes = parse_widths(widths)
+    kinds = [kind for kind in NETWORKS.values() if network in (None, kind.name)]
+    if sizes:  # their number says which network they are for
+        kinds = [k for k in kinds if len(sizes) - len(k.defaults["widths"]) in (0, 2)] or kinds
+    results = [
+        compare(
+            kind.name,
+            widths=sizes,
+            seed=seed,
+            start_rand_max=start_rand_max
+            if len(kinds) == 1 or "start_rand_max" in kind.defaults
+            else None,
+        )
+        for kind in kinds
+    ]
+    verdict = overall([result.verdict for result in results])
+    if as_json:
+        networks = {result.recipe.network: _plain(result) for result in results}
+        typer.echo(json.dumps({"verdict": verdict, "networks": networks}))
+    else:
+        for result in results:
+            _show(result)
+        typer.echo(f"Verdict: {verdict}")
+    raise typer.Exit(STATUS[verdict])
+
+
+def _plain(result: "Comparison") -> dict[str, Any]:
+    return {
+        "verdict": result.verdict,
+        "recipe": asdict(result.recipe),
+        "arrays": {
+            name: row._asdict() | {"loops": row.loops.to_dict(), "matrices": row.matrices.to_dict()}
+            for name, row in result.rows.items()
+        },
+        "seconds": result.seconds,
+        "book_over_gradient": result.book_ratios,
+    }
+
+
+def _show(result: "Comparison") -> None:
+    from ..recipe import dashed
+
+    table = [["array", "loops vs matrices", "loops vs differences", "matrices vs differences"]]
+    for name, row in result.rows.items():
+        checks = [
+            f"right to {a.detectable:.0e}" if a.verdict == "right" else a.verdict
+            for a in (row.loops, row.matrices)
+        ]
+        table.append(
+            [name, f"{'agree to' if row.agree else 'DIFFER by'} {row.difference:.0e}", *checks]
+        )
+    typer.echo(f"{result.recipe.network} {dashed(result.recipe.widths)}")
+    typer.echo(columns(table, "<<<<"))
+    say(
+        sentences(
+            {name: row.loops.reason or row.matrices.reason for name, row in result.rows.items()}
+        )
+    )
+    seconds = result.seconds
+    typer.echo(
+        f"One gradient: loops {seconds['loops'] * 1e6:,.0f} µs, matrices "
+        f"{seconds['matrices'] * 1e6:,.0f} µs. Compiling the loops: {seconds['compile']:.1f} s."
+    )
+    if ratios := result.book_ratios:
+        say(
+            [
+                "The book's rule is not this gradient: it sends the error back without o(1 - o). "
+                f"Its step is {ratios['wih']:.1f} times the gradient for wih, and "
+                f"{ratios['who']:.1f} times for who."
+            ]
+        )
+    typer.echo()

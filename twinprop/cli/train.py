@@ -1,0 +1,162 @@
+"""twinprop train"""
+
+import json
+import re
+import zipfile
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ..errors import InputError, printable
+from ..text import columns
+from .common import Json, NetworkName, Plot, Seed, StartRandMax, Widths, parse_widths, say
+
+if TYPE_CHECKING:
+    from ..training import Epoch, Run
+
+
+class RuleName(StrEnum):
+    BOOK = "book"
+    GRADIENT = "gradient"
+
+
+class EngineName(StrEnum):
+    REFERENCE = "reference"
+    NUMPY = "numpy"
+    BLOCKED = "blocked"
+
+
+def train(
+    network: Annotated[NetworkName, typer.Option()] = NetworkName.THREE_LAYER,
+    data: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PATH",
+            help="A CSV file, an IDX folder, mnist.npz, or 'mnist' to download it.",
+            show_default="the bundled digits",
+        ),
+    ] = None,
+    test: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Test digits, if --data has none.")
+    ] = None,
+    epochs: Annotated[int, typer.Option(help="Passes over the training digits.")] = 5,
+    seed: Seed = 0,
+    rate: Annotated[
+        float | None, typer.Option(help="Learning rate: 0.5 for gamma-theta, 0.1 for three-layer.")
+    ] = None,
+    widths: Widths = None,
+    rule: Annotated[
+        RuleName | None, typer.Option(help="three-layer's update.", show_default="book")
+    ] = None,
+    positive: Annotated[
+        str | None,
+        typer.Option(help="Digits for which gamma-theta answers 1.", show_default="1,3,5,7,9"),
+    ] = None,
+    start_rand_max: StartRandMax = None,
+    engine: Annotated[
+        EngineName, typer.Option(help="All give the same model.")
+    ] = EngineName.BLOCKED,
+    out: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Save the model as .npz.")
+    ] = None,
+    plot: Plot = None,
+    as_json: Json = False,
+) -> None:
+    """Train a network one sample at a time, by its published recipe."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from ..data.sources import read_data
+    from ..training import train
+
+    if (positive is not None and not re.fullmatch(r"[0-9]([, ]*[0-9])*", positive)) or re.search(
+        r"\d\d[, ]|[, ]\d\d", positive or ""
+    ):
+        raise InputError(f"--positive takes digits, as in 1,3,5,7,9, not {positive!r}")
+    sizes = parse_widths(widths)
+    if out is not None:
+        _check_out(out, [data, test, plot])
+    if plot:
+        from ..plots import check_plot
+
+        check_plot(plot)
+    digits = read_data(data, test)
+
+    console = Console(stderr=as_json, highlight=False)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("training", total=1)
+        run = train(
+            network.value,
+            digits,
+            engine=engine.value,
+            on_progress=lambda share: bar.update(task, completed=share),
+            on_epoch=lambda epoch: None if as_json else console.print(_epoch_line(epoch)),
+            widths=sizes,
+            rule=rule and rule.value,
+            rate=rate,
+            epochs=epochs,
+            seed=seed,
+            start_rand_max=start_rand_max,
+            positive=positive and [int(digit) for digit in re.findall(r"\d", positive)],
+        )
+    if out is not None:
+        run.model.save(out)
+    if plot:
+        from ..plots import plot_run
+
+        plot_run(run, plot)
+
+    if as_json:
+        result = {
+            "test_accuracy": run.test_accuracy,
+            "recipe": asdict(run.model.recipe),
+            "epochs": [epoch._asdict() for epoch in run.epochs],
+            "confusion": None if run.test_accuracy is None else run.confusion.tolist(),
+            "notes": run.notes,
+        }
+        typer.echo(json.dumps(result))
+        say(run.notes, err=True)
+    else:
+        _show(run, len(digits.train.pixels))
+        if out is not None:
+            typer.echo(f"Saved to {printable(out)}")
+
+
+def _check_out(out: str, others: list[str | Path | None]) -> None:
+    from ..data.files import check_writable, fault
+
+    check_writable(out)
+    path = Path(out).resolve()
+    if any(other and Path(other).resolve() == path for other in others):
+        raise fault(out, "is also named for data or the plot: choose another --out")
+    if (
+        path.exists()
+        and path.stat().st_size
+        and path.suffix != ".npz"
+        and not zipfile.is_zipfile(path)
+    ):
+        raise fault(out, "exists and is not a model: choose another --out")
+
+
+def _epoch_line(epoch: "Epoch") -> str:
+    accuracy = f"training accuracy {epoch.train_accuracy:.2%}"
+    if epoch.test_accuracy is not None:
+        accuracy = f"test accuracy {epoch.test_accuracy:.2%}"
+    return f"epoch {epoch.epoch}  training loss {epoch.train_loss:.5f}  {accuracy}"
+
+
+def _show(run: "Run", count: int) -> None:
+    from ..recipe import dashed
+
+    recipe, names = run.model.recipe, run.model.class_names
+    rows = [[name, *map(str, row)] for name, row in zip(names, run.confusion, strict=True)]
+    typer.echo(f"\n{run.confusion_title}: a row for each true class, a column for each answer")
+    typer.echo(columns([["", *names], *rows], ">" * (len(names) + 1)) + "\n")
+    rule = "the true gradient"
+    if recipe.rule == "book":
+        rule = "the book's rule, which is not the gradient of its loss (see --rule)"
+    summary = f"Trained {recipe.network} {dashed(recipe.widths)} on {count:,} digits"
+    say([f"{summary} at rate {recipe.rate:g}, by {rule}.", *run.notes])

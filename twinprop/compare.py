@@ -1,0 +1,95 @@
+"""Hold the twins against each other and against finite differences, on real digits."""
+
+import time
+import timeit
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import vectorized
+from vectorized.network import Array
+
+from .checker.check import check_gradient
+from .checker.report import ArrayReport, Verdict, overall
+from .data.sources import read_data
+from .loops import loops_of
+from .model import Model
+from .recipe import Recipe, make_recipe
+
+SAMPLES = 2  # MNIST's first two digits: one odd, one even
+
+
+class Row(NamedTuple):
+    difference: float  # between the twins, relative to the largest entry
+    agree: bool
+    loops: ArrayReport
+    matrices: ArrayReport
+
+
+@dataclass(frozen=True)
+class Comparison:
+    recipe: Recipe
+    rows: dict[str, Row]
+    seconds: dict[str, float]  # for one gradient in each twin, and to compile the loops
+    book_ratios: dict[str, float]  # the size of the book's step over that of the gradient
+
+    @property
+    def verdict(self) -> Verdict:
+        if not all(row.agree for row in self.rows.values()):
+            return "wrong"
+        return overall([a.verdict for row in self.rows.values() for a in (row.loops, row.matrices)])
+
+
+def compare(network: str, **settings: Any) -> Comparison:
+    """Compare the twins of one network at its untrained start."""
+    digits = read_data().train.rows(slice(SAMPLES))
+    model = Model.start(make_recipe(network, digits.pixels.shape[1], **settings))
+    kind, loops = model.kind, loops_of(model.kind)
+    x, y = model.inputs(digits.pixels), kind.targets(model.classes(digits.required_labels()))
+    samples = [(row, kind.loop_target(target)) for row, target in zip(x, y, strict=True)]
+    p = loops.Parameters(**model.arrays)
+
+    def loop_loss(p: Any) -> Any:
+        return sum(loops.loss(p, *sample) for sample in samples) / SAMPLES
+
+    def loop_gradient(p: Any) -> list[Array]:
+        each = [loops.gradient(p, *sample) for sample in samples]
+        return [sum(arrays) / SAMPLES for arrays in zip(*each, strict=True)]
+
+    def matrix_gradient(p: Sequence[Array]) -> list[Array]:
+        return kind.from_layers(vectorized.gradient(kind.to_layers(p), x, y))
+
+    begun = time.perf_counter()
+    loops.gradient(p, *samples[0])
+    first_call = time.perf_counter() - begun
+    seconds = {
+        "loops": _best_time(lambda: loops.gradient(p, *samples[0])),
+        "matrices": _best_time(lambda: vectorized.gradient(model.layers, x[:1], y[:1])),
+    }
+    seconds["compile"] = max(first_call - seconds["loops"], 0.0)
+
+    by_loops = check_gradient(loop_loss, loop_gradient, p)
+    by_matrices = check_gradient(
+        lambda p: vectorized.loss(kind.to_layers(p), x, y), matrix_gradient, p
+    )
+    rows, gradient = {}, matrix_gradient(p)
+    for name, a, b in zip(kind.arrays, loop_gradient(p), gradient, strict=True):
+        gap, size = np.abs(a - b).max(), max(np.abs(a).max(), np.abs(b).max())
+        # Near saturation 1 - m keeps few digits, so one rounding of m is allowed for as well.
+        agree = bool(gap <= 1e-12 * size + 1e-15)
+        rows[name] = Row(
+            float(gap and gap / size), agree, by_loops.arrays[name], by_matrices.arrays[name]
+        )
+
+    ratios = {}
+    if "book" in kind.rules:
+        book = kind.from_layers(vectorized.book_direction(model.layers, x, y))
+        for name, a, b in zip(kind.arrays, book, gradient, strict=True):
+            ratios[name] = float(np.linalg.norm(a) / np.linalg.norm(b))
+    return Comparison(model.recipe, rows, seconds, ratios)
+
+
+def _best_time(call: Callable[[], object]) -> float:
+    return min(timeit.repeat(call, number=1, repeat=30))

@@ -1,0 +1,1 @@
+"""Readers for digits as people have them. docs/data.md lists the formats and limits."""

@@ -1,0 +1,75 @@
+"""The settings of a training run, checked and filled in with the published values."""
+
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .errors import InputError
+from .networks import DIGITS, Rule, network_named
+
+MOST_PARAMETERS = 50_000_000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    network: str
+    widths: tuple[int, ...]  # from the inputs to the outputs
+    rule: Rule
+    rate: float
+    epochs: int
+    seed: int
+    start_rand_max: float | None = None  # gamma-theta only
+    positive: tuple[int, ...] | None = None  # gamma-theta only: the digits whose target is 1
+
+
+def make_recipe(network: str, inputs: int, **settings: Any) -> Recipe:
+    """Fill in each setting that is missing or None. `widths` may be the hidden ones alone."""
+    kind = network_named(network)
+    chosen: dict[str, Any] = {"rule": kind.rules[0], "epochs": 5, "seed": 0} | kind.defaults
+    for name, value in settings.items():
+        if value is not None:
+            if name not in chosen:
+                raise InputError(f"{network} has no setting {name}: it has {', '.join(chosen)}")
+            chosen[name] = value
+
+    if chosen["rule"] not in kind.rules:
+        raise InputError(f"{network}'s rule is {' or '.join(kind.rules)}, not {chosen['rule']!r}")
+    for name in {"rate", "start_rand_max"} & set(chosen):
+        chosen[name] = float(chosen[name])
+        if not 0 < chosen[name] < math.inf:
+            raise InputError(f"{name} must be a positive number, not {chosen[name]:g}")
+    for name, least in ("epochs", 1), ("seed", 0):
+        chosen[name] = operator.index(chosen[name])
+        if chosen[name] < least:
+            raise InputError(f"{name} must be at least {least}, not {chosen[name]}")
+    if "positive" in chosen:
+        chosen["positive"] = tuple(sorted(set(map(operator.index, chosen["positive"]))))
+        if not set() < set(chosen["positive"]) < set(range(DIGITS)):
+            raise InputError("positive must be some of the digits 0 to 9, and not all of them")
+    chosen["widths"] = _all_widths(network, inputs, chosen["widths"])
+    return Recipe(network, **chosen)
+
+
+def _all_widths(network: str, inputs: int, given: Sequence[int]) -> tuple[int, ...]:
+    kind = network_named(network)
+    usual, widths = kind.defaults["widths"], tuple(map(operator.index, given))
+    if len(widths) == len(usual):
+        widths = (inputs, *widths, kind.outputs)
+    if len(widths) != len(usual) + 2 or (widths[0], widths[-1]) != (inputs, kind.outputs):
+        raise InputError(
+            f"{network} takes widths such as {dashed(usual)}, or in full for this data "
+            f"{dashed((inputs, *usual, kind.outputs))}, not {dashed(given)}"
+        )
+    if min(widths) < 1:
+        raise InputError(f"every width must be at least 1, not {dashed(given)}")
+    if (count := sum(map(math.prod, kind.shapes(widths)))) > MOST_PARAMETERS:
+        raise InputError(
+            f"widths {dashed(widths)} make {count:,} parameters; the limit is {MOST_PARAMETERS:,}"
+        )
+    return widths
+
+
+def dashed(widths: Sequence[int]) -> str:
+    return "-".join(map(str, widths))

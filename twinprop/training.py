@@ -1,0 +1,156 @@
+"""Run a recipe on data, and say so when the data or the run has gone wrong."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+import vectorized
+
+from .data.digits import Bytes, Data, Digits
+from .data.files import fault
+from .data.sources import read_data
+from .engines import ENGINES
+from .errors import InputError
+from .model import ROWS, Model, in_blocks
+from .recipe import make_recipe
+
+WATCHED = 5000  # the training loss is taken on this many rows, evenly spaced
+SATURATED = 1e-4  # a sigmoid's slope, which is 0.25 at best
+
+
+class Epoch(NamedTuple):
+    epoch: int
+    train_loss: float
+    train_accuracy: float
+    test_accuracy: float | None  # None without test digits
+
+
+@dataclass(frozen=True)
+class Run:
+    model: Model
+    epochs: list[Epoch]
+    confusion: NDArray[np.intp]  # on the test digits if there are any, else on training digits
+    notes: list[str]
+
+    @property
+    def test_accuracy(self) -> float | None:
+        return self.epochs[-1].test_accuracy
+
+    @property
+    def confusion_title(self) -> str:
+        part = "training" if self.test_accuracy is None else "test"
+        return f"Confusion on {self.confusion.sum():,} {part} digits"
+
+
+def train(
+    network: str,
+    data: Data | None = None,
+    *,
+    engine: str = "blocked",
+    on_progress: Callable[[float], object] = lambda share: None,
+    on_epoch: Callable[[Epoch], object] = lambda epoch: None,
+    **settings: Any,
+) -> Run:
+    """Train "gamma-theta" or "three-layer" one sample at a time, by default on the bundled digits.
+
+    The settings are widths, rule, rate, epochs and seed, and for gamma-theta also
+    start_rand_max and positive. Those left out take their published values.
+    """
+    if engine not in ENGINES:
+        raise InputError(f"the engine must be one of {', '.join(ENGINES)}, not {engine!r}")
+    digits, test = data or read_data()
+    recipe = make_recipe(network, digits.pixels.shape[1], **settings)
+    model, labels = Model.start(recipe), digits.required_labels()
+    classes, count = model.classes(labels), len(labels)
+    if classes.min() == classes.max():
+        raise fault(digits.source, "gives every row the same target, so there is nothing to learn")
+
+    notes = [*digits.notes, *(test.notes if test else ())]
+    order = np.arange(count)
+    if _is_grouped(labels) or _is_grouped(classes):
+        np.random.default_rng(recipe.seed).shuffle(order)
+        notes.append(
+            "The training rows are sorted by label, which ruins in-order training, "
+            "so they were shuffled."
+        )
+    test = _unseen(test, digits, notes)
+    watched = digits.rows(slice(None, None, math.ceil(count / WATCHED)))
+    saturated_start = _slopes(model, watched)[0] < SATURATED
+
+    epochs = []
+    for n in range(recipe.epochs):
+        layers = model.layers
+        with np.errstate(over="ignore", invalid="ignore"):  # named below
+            for rows in in_blocks(count):
+                x = model.inputs(digits.pixels[order[rows]])
+                y = model.kind.targets(classes[order[rows]])
+                layers = ENGINES[engine](model.kind, layers, x, y, recipe.rate, recipe.rule)
+                on_progress((n + min(rows.stop / count, 1)) / recipe.epochs)
+        model = replace(model, layers=layers)
+        if not all((np.abs(array) < 1e100).all() for array in model.arrays.values()):
+            raise InputError(
+                f"the run diverged in epoch {n + 1}: the weights overflowed. Lower the rate"
+                + " or start_rand_max" * bool(saturated_start)
+            )
+        seen, unseen = model.score(watched), test and model.score(test)
+        epochs.append(Epoch(n + 1, seen.loss, seen.accuracy, unseen.accuracy if unseen else None))
+        on_epoch(epochs[-1])
+
+    if trouble := _trouble(model, watched, seen.loss, saturated_start):
+        notes.append(trouble)
+    return Run(model, epochs, (unseen or seen).confusion, notes)
+
+
+def _is_grouped(labels: Bytes) -> bool:
+    """Is there a run of one label that a shuffled file would show once in a million times?"""
+    starts = np.flatnonzero(np.diff(labels.astype(int), prepend=-1))
+    lengths = np.diff(starts, append=len(labels))
+    shares = np.bincount(labels)[labels[starts]] / len(labels)
+    return bool((len(labels) * shares**lengths).min() < 1e-6)
+
+
+def _unseen(test: Digits | None, trained: Digits, notes: list[str]) -> Digits | None:
+    """Keep the test rows that are not also training rows."""
+    if test is None:
+        notes.append("There are no test digits, so there is no test accuracy.")
+        return None
+    test.required_labels()
+    if (width := test.pixels.shape[1]) != trained.pixels.shape[1]:
+        raise fault(test.source, f"has {width} pixels a row, unlike the training digits")
+    known = {hash(row.tobytes()) for row in trained.pixels}
+    fresh = np.array([hash(row.tobytes()) not in known for row in test.pixels])
+    if fresh.all():
+        return test
+    outcome = "they were left out of the test" if fresh.any() else "there is no test accuracy"
+    notes.append(f"{(~fresh).sum():,} of {len(fresh):,} test rows are training rows, so {outcome}.")
+    return test.rows(fresh) if fresh.any() else None
+
+
+def _slopes(model: Model, digits: Digits) -> list[float]:
+    """The typical slope of each layer's sigmoids."""
+    activations = vectorized.forward(model.layers, model.inputs(digits.pixels[:ROWS]))
+    return [float(np.median(a * (1 - a))) for a in activations]
+
+
+def _trouble(model: Model, digits: Digits, loss: float, saturated_start: bool) -> str | None:
+    kind, recipe = model.kind, model.recipe
+    if saturated_start:
+        return (
+            "The start is saturated: the first layer's sigmoids are flat, so it can hardly learn. "
+            f"Lower {'start_rand_max' if recipe.start_rand_max else 'the widths'}."
+        )
+    targets = kind.targets(model.classes(digits.required_labels()))
+    if loss < 0.95 * targets.var(axis=0).sum() / 2:  # the loss of the best constant answer
+        return None
+    usual = kind.defaults["rate"]
+    if recipe.rate > usual:
+        return (
+            f"The run diverged: it does no better than a constant. Lower the rate toward {usual}."
+        )
+    if min(_slopes(model, digits)) < SATURATED:
+        return "The run ended saturated, no better than a constant. Lower the rate or the widths."
+    return "The run has not yet beaten a constant answer: give it more epochs, data or rate."
