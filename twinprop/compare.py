@@ -56,7 +56,7 @@ def compare(network: str, **settings: Any) -> Comparison:
 
     def loop_gradient(p: Any) -> list[Array]:
         each = [loops.gradient(p, *sample) for sample in samples]
-        return [sum(arrays) / SAMPLES for arrays in zip(*each, strict=True)]
+        return [np.mean(arrays, axis=0) for arrays in zip(*each, strict=True)]
 
     def matrix_gradient(p: Sequence[Array]) -> list[Array]:
         return kind.from_layers(vectorized.gradient(kind.to_layers(p), x, y))

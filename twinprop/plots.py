@@ -13,6 +13,7 @@ from .errors import InputError
 try:
     from matplotlib import colormaps
     from matplotlib.axes import Axes
+    from matplotlib.colors import ListedColormap
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator, PercentFormatter
 except ImportError:
@@ -40,9 +41,8 @@ def plot_report(report: Report, path: PathName | None) -> Figure:
     across = math.ceil(math.sqrt(len(arrays)))
     down = math.ceil(len(arrays) / across)
     figure = Figure((6 + 2.9 * across, max(4.5, 2.4 * down)), layout="constrained")
-    left, right = map(
-        figure.add_subfigure, figure.add_gridspec(1, 2, width_ratios=[6, 2.9 * across])
-    )
+    halves = figure.add_gridspec(1, 2, width_ratios=[6, 2.9 * across])
+    left, right = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
     figure.suptitle(f"The gradient is {report.verdict}")
     _draw_curves(left.subplots(), arrays)
     right.supxlabel(
@@ -76,7 +76,8 @@ def _draw_map(axes: Axes, array: ArrayReport) -> None:
     if errors is None:
         axes.set(xticks=[], yticks=[], facecolor="0.8")
         return
-    colours = colormaps["Reds"].with_extremes(under="white", bad="0.8")
+    reds = ListedColormap(colormaps["Reds"](np.linspace(0.3, 1, 64)))  # even the least error shows
+    colours = reds.with_extremes(under="white", bad="0.8")
     top = float(np.fmax.reduce(errors, axis=None, initial=0))
     image = axes.imshow(
         errors,

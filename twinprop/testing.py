@@ -97,7 +97,7 @@ def check_network(
     have a row for each sample, and losses and gradients are means.
     """
     loops = loops_of(network_named(network))
-    theirs = {
+    theirs: dict[str, Any] = {
         name: getattr(implementation, name, None) for name in FUNCTIONS if hasattr(loops, name)
     }
     if theirs["gradient"] is None and callable(implementation):

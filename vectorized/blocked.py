@@ -8,9 +8,9 @@ Weights are held as (outputs, inputs), so that every inner loop runs along a row
 n counts layers, i a layer's inputs, j its outputs, and s and t the samples of a block.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
@@ -87,10 +87,11 @@ def _compiled(*flags: str, inline: bool = False) -> Callable[[F], F]:
 
     def decorate(function: F) -> F:
         options: Any = {"fastmath": {"contract", *flags}, "forceinline": inline}
-        compiled: Any = njit(error_model="numpy", nogil=True, **options)(function)
-        with suppress(RuntimeError):  # no writable folder: compile on every run
-            compiled.enable_caching()
-        return cast(F, compiled)
+        jit = functools.partial(njit, error_model="numpy", nogil=True, **options)
+        try:
+            return cast(F, jit(cache=True)(function))
+        except RuntimeError:  # no writable folder: compile on every run
+            return cast(F, jit()(function))
 
     return decorate
 

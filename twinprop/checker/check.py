@@ -13,7 +13,7 @@ from .noise import EPS, EPS32, Noise, measure_noise
 from .probes import Prober, signed
 from .problem import Arrays, Problem
 from .report import ArrayReport, Finding, Report
-from .screen import screen_gradient, screen_loss, unread
+from .screen import STATEFUL, is_steady, screen_gradient, screen_loss, unread
 from .verdict import judge
 
 P = TypeVar("P")
@@ -64,6 +64,8 @@ def _examine(
         if noise.constant:
             noise, unusable = _in_place(problem, shake, centre, noise)
     claimed, reports = screen_gradient(problem, steady=not unusable)
+    if not unusable and not is_steady([centre, problem.loss({})]):
+        unusable, reports = STATEFUL, {}
     if unusable:
         every = {
             name: ArrayReport(name, p.shape, "inconclusive", *unusable)
@@ -83,8 +85,8 @@ def _examine(
     }
     findings = diagnose({name: e for name, e in evidence.items() if e.wrong}, claimed)
     reports |= {name: judge(e, findings.get(name)) for name, e in evidence.items()}
-    hint = "The arithmetic is float32, which hides small errors: float64 gives a sharper check."
-    return reports, [hint] if noise.single else []
+    hint = "The arithmetic is float32, which hides small errors. float64 would show more."
+    return reports, [hint] if noise.single and not findings else []
 
 
 def _is_single(problem: Problem, noise: Noise, claimed: Arrays, eps: dict[str, float]) -> bool:

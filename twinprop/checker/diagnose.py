@@ -184,9 +184,9 @@ def _where(evidence: Evidence) -> str:
 
     def holds_every_fault(inside: Array) -> bool:
         rest = np.flatnonzero(~inside)
-        if evidence.complete or not rest.size:
-            return bool(rest.size)
-        return all(p.excess <= 1 for p in evidence.prober.survey(rest))
+        if not rest.size or not all(inside[p.at].any() for p in evidence.failing):
+            return False
+        return evidence.complete or all(p.excess <= 1 for p in evidence.prober.survey(rest))
 
     places = []
     for axis, indices in enumerate(np.unravel_index(found, shape) if len(shape) > 1 else ()):
@@ -205,8 +205,8 @@ def _where(evidence: Evidence) -> str:
             nouns = noun.replace("entry", "entrie").replace("index", "indice") + "s"
             where = f"{nouns if many else noun} {listed(names)}"
             if g[inside].any():
-                return f"is right except in {where}"
-            return f"is right, but {where} {'were' if many else 'was'} never written"
+                return f"shows no error except in {where}"
+            return f"shows no error, except that {where} {'were' if many else 'was'} never written"
     count = f"{len(found)} of {len(g)} entries" if evidence.complete else "some entries"
     if found.size and not g[found].any():
         return f"is left at zero in {count}: a loop's bounds, or a mask?"
@@ -224,18 +224,14 @@ def _describe(table: Table) -> str:
     if share < 0.05:
         shown = f"{share:.1%}" if share > 0.001 else f"{share:.0e}"
         return f"is off by only {shown} of its size: a small term, or a slightly stale value?"
-    if len(ratios) > 2 and ratios.min() > 1:
-        return (
-            f"is {ratios.min():.3g} to {ratios.max():.3g} times too large, with the right signs: "
-            "a factor left out, such as an activation's derivative?"
-        )
-    if len(ratios) > 2 and 0 < ratios.min() <= ratios.max() < 1:
-        return (
-            f"is {1 / ratios.max():.3g} to {1 / ratios.min():.3g} times too small, with the right "
-            "signs: a factor too many, or one taken of the wrong variable?"
-        )
-    return (
-        f"is off by {share:.0%} of its size"
-        if share < 10
-        else f"is {share:.2g} times its true size"
-    )
+    if len(ratios) > 2 or len(table.g) == 1:
+        for factors, size, guess in (
+            (ratios, "large", "a factor left out, such as an activation's derivative?"),
+            (1 / ratios, "small", "a factor too many, or one taken of the wrong variable?"),
+        ):
+            if 1 < factors.min() <= factors.max() < math.inf:
+                span = " to ".join(
+                    dict.fromkeys(f"{f:.3g}" for f in (factors.min(), factors.max()))
+                )
+                return f"is {span} times too {size}, with the right sign: {guess}"
+    return f"is off by {share:.0%} of its size" if share < 10 else f"is {share:.2g} times too large"

@@ -30,10 +30,10 @@ def layer_hint(arrays: Sequence[ArrayReport]) -> str | None:
     """Point at the stage of the backward pass that holds the fault."""
     before, after = split_at_fault(arrays)
     if not before:
-        return _within_layer(arrays) if _numbered(arrays) else None
+        return _other_hint(arrays)
     if len(before) == 1 and before[0].cause in ("partial", "zero"):
         return None
-    if _numbered(arrays):
+    if _numbered(arrays) and "[" not in after[0].name:
         origin = f"layer {_layer(after[0])}"
     elif any(map(_is_matrix, after[1:])):
         origin = f"the layer of {after[0].name}"
@@ -46,23 +46,23 @@ def layer_hint(arrays: Sequence[ArrayReport]) -> str | None:
     )
 
 
-def _within_layer(arrays: Sequence[ArrayReport]) -> str | None:
+def _other_hint(arrays: Sequence[ArrayReport]) -> str | None:
     wrong = [a for a in arrays if a.verdict == "wrong"]
-    if not wrong or any(a.cause for a in wrong) or not any(map(_is_matrix, arrays)):
+    right = [a for a in arrays if a.verdict == "right"]
+    if not wrong or any(a.cause for a in wrong) or len(wrong + right) != len(arrays):
         return None
-    last = max(wrong, key=_layer)
-    if len(wrong) == len(arrays):
+    if not right:
+        start = "Every array is wrong: start with the derivative of the loss itself."
+        return start if len(wrong) > 1 else None
+    if len(wrong) == 1:
         return (
-            f"Even layer {_layer(last)}, the last, is wrong: start with the loss's derivative "
-            "and the output's activation."
+            f"Only {wrong[0].name} is wrong: look at the lines that serve it alone, "
+            "such as the input that its error is multiplied by."
         )
-    for sibling in arrays:
-        if sibling.verdict == "right" and _layer(sibling) == _layer(last):
-            return (
-                f"{sibling.name} is right, so the error that reaches layer {_layer(last)} is too: "
-                f"look at the line that makes the gradient of {last.name} from it."
-            )
-    return None
+    return (
+        f"{listed([a.name for a in wrong])} are wrong and the rest right: look at a term that "
+        "only they share, such as the error sent to them."
+    )
 
 
 def _is_matrix(array: ArrayReport) -> bool:
@@ -70,10 +70,14 @@ def _is_matrix(array: ArrayReport) -> bool:
 
 
 def _numbered(arrays: Sequence[ArrayReport]) -> bool:
+    """Do the names give layers? Positions in one flat list do not."""
+    flat = all(re.fullmatch(r"\w+\[\d+\]", a.name) for a in arrays)
+    if flat and len({a.name.partition("[")[0] for a in arrays}) == 1:
+        return False
     return all(_layer(a) >= 0 for a in arrays) and len({_layer(a) for a in arrays}) > 1
 
 
 def _layer(array: ArrayReport) -> int:
-    """The number in a name such as W2, fc2.bias or params[2].weights, or -1 if it has none."""
+    """The number in a name such as W2, fc2.bias or weights[2], or -1 if it has none."""
     match = re.search(r"\d+", array.name)
-    return int(match[0]) if match and not re.fullmatch(r"\w+\[\d+\]", array.name) else -1
+    return int(match[0]) if match else -1

@@ -20,6 +20,12 @@ UNREAD = Finding(
     "cannot be judged, because the loss never reads the arrays that it is given: compute it "
     "from its argument",
 )
+STATEFUL = Finding(
+    "stateful",
+    "cannot be judged, because the loss moved on once a gradient or step was taken. If a model "
+    "replaces its arrays (w = w - ...), begin both functions with vars(model).update(params), "
+    "and have the step return vars(model)",
+)
 STALE = Finding("stale", "changes from call to call: an accumulator or state that is never reset?")
 SHAKY = Finding("random", "is random though the loss is not: a mask or batch that is drawn anew?")
 
@@ -31,10 +37,13 @@ def screen_loss(problem: Problem) -> tuple[float, Finding | None]:
         found = next(value for value in values if not math.isfinite(value))
         reason = f"cannot be judged, because the loss is {found} here: move inside its domain"
         return found, Finding("edge", reason)
-    # Threads may add in another order, which is only more rounding.
+    return values[0], None if is_steady(values) else RANDOM
+
+
+def is_steady(values: list[float]) -> bool:
+    """Allow for threads that add in another order, which is only more rounding."""
     single = all(float(np.float32(value)) == value for value in values)
-    steady = max(values) - min(values) <= 16 * math.ulp(values[0]) * (2**29 if single else 1)
-    return values[0], None if steady else RANDOM
+    return bool(np.ptp(values) <= 16 * math.ulp(values[0]) * (2**29 if single else 1))
 
 
 def unread(problem: Problem, centre: float) -> Finding | None:

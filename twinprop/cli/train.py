@@ -72,9 +72,7 @@ def train(
     from ..data.sources import read_data
     from ..training import train
 
-    if (positive is not None and not re.fullmatch(r"[0-9]([, ]*[0-9])*", positive)) or re.search(
-        r"\d\d[, ]|[, ]\d\d", positive or ""
-    ):
+    if positive is not None and not re.fullmatch(r"[0-9](, ?[0-9])*", positive):
         raise InputError(f"--positive takes digits, as in 1,3,5,7,9, not {positive!r}")
     sizes = parse_widths(widths)
     if out is not None:
