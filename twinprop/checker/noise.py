@@ -61,6 +61,6 @@ def measure_noise(line: Line, centre: float) -> Noise:
         if is_ragged and fine / 8 < coarse < fine * 8:
             found.append(max(fine, coarse))
 
-    single = len(distinct) > 8 and bool((distinct.astype(np.float32) == distinct).all())
+    single = len(distinct) > 2 and bool((distinct.astype(np.float32) == distinct).all())
     last_place = math.ulp(centre) * (2**29 if single else 1)
     return Noise(centre, float(max([0.3 * last_place, *found])), single, len(distinct) == 1)

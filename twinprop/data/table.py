@@ -103,6 +103,6 @@ def _label_column(path: Path, table: Bytes, pixels: int | None) -> int | None:
         return None
     if back > 0.5 and front < 0.25:
         return -1
-    if (front > 0.5 and back < 0.25) or not back and (first.any() or (last > 0).mean() < 0.5):
+    if (front > 0.5 and back < 0.25) or (not back and (first.any() or (last > 0).mean() < 0.5)):
         return 0
     raise fault(path, "the label could be the first or the last column: add a header that names it")

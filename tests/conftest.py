@@ -1,0 +1,30 @@
+import sys
+
+import pytest
+from hypothesis import settings
+
+import twinprop
+from twinprop.cli import main
+
+settings.register_profile("quick", max_examples=30, derandomize=True, deadline=None, database=None)
+settings.register_profile("deep", max_examples=2000, deadline=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def bundled():
+    return twinprop.read_data()
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Run the command line, and return its exit status, output and errors."""
+
+    def run(*args):
+        monkeypatch.setattr(sys, "argv", ["twinprop", *map(str, args)])
+        monkeypatch.setattr(sys, "path", sys.path.copy())
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return run

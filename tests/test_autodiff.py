@@ -1,0 +1,81 @@
+"""check_autodiff, against the real libraries where they are installed."""
+
+import numpy as np
+import pytest
+
+from twinprop import InputError, check_autodiff
+
+
+@pytest.fixture
+def torch():
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
+    return torch
+
+
+def scaled_power(torch, factor):
+    class ScaledPower(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, rows, mask, n):
+            ctx.saved = x, rows, mask, n
+            return x[rows] ** n * mask, rows + 1
+
+        @staticmethod
+        def backward(ctx, upstream, _):
+            x, rows, mask, n = ctx.saved
+            slope = factor * upstream * mask * n * x[rows] ** (n - 1)
+            return torch.zeros_like(x).index_add(0, rows, slope), None, None, None
+
+    return ScaledPower
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("marked", [True, False])
+@pytest.mark.parametrize(("factor", "cause"), [(1, None), (1.01, "scale")])
+def test_torch_function(torch, dtype, marked, factor, cause):
+    x = torch.randn(4, 3, dtype=getattr(torch, dtype), requires_grad=marked)
+    args, before = (x, torch.tensor([0, 2, 2]), torch.rand(3, dtype=x.dtype), 3), x.clone()
+    function = scaled_power(torch, factor)
+    for fn in function, function.apply:
+        report = check_autodiff(fn, *args)
+        assert (list(report.arrays), bool(report)) == (["x"], factor == 1)
+        assert report.arrays["x"].cause == cause
+    assert x.grad is None
+    assert torch.equal(x, before)
+
+
+def test_torch_modules_and_built_ins(torch):
+    with torch.no_grad():
+        assert check_autodiff(torch.nn.LayerNorm(5), torch.randn(3, 5))
+    assert check_autodiff(torch.cat, [torch.randn(2), torch.randn(3)])
+
+
+def test_unusable_torch_arguments(torch):
+    with pytest.raises(InputError, match="bfloat16: check it in float32"):
+        check_autodiff(torch.sin, torch.ones(2, dtype=torch.bfloat16))
+    with pytest.raises(InputError, match="no argument is a floating-point"):
+        check_autodiff(torch.sin, torch.arange(3))
+    with pytest.raises(InputError, match="detached"):
+        check_autodiff(lambda x: x.detach(), torch.ones(2))
+
+
+@pytest.mark.parametrize("x64", [False, True])
+@pytest.mark.parametrize(("sign", "cause"), [(1, None), (-1, "sign")])
+def test_jax_custom_vjp(x64, sign, cause):
+    jax = pytest.importorskip("jax")
+
+    def wave(k, p, rows):
+        return jax.numpy.sin(k * p["a"][rows]) + p["b"]
+
+    def backward(k, saved, up):
+        p, rows = saved
+        da = jax.numpy.zeros_like(p["a"]).at[rows].add(up * k * jax.numpy.cos(k * p["a"][rows]))
+        return {"a": sign * da, "b": up.sum()}, None
+
+    fn = jax.custom_vjp(wave, nondiff_argnums=(0,))
+    fn.defvjp(lambda k, p, rows: (wave(k, p, rows), (p, rows)), backward)
+    with jax.enable_x64(x64):
+        p = {"a": np.linspace(0.1, 1, 4), "b": jax.numpy.array(0.5)}
+        report = check_autodiff(fn, 2.0, p, jax.numpy.array([0, 3, 3]))
+    assert {name: a.cause for name, a in report.arrays.items()} == {"p['a']": cause, "p['b']": None}
+    assert bool(report) == (sign == 1)

@@ -1,0 +1,86 @@
+"""What the matrix twin does beyond the two published networks."""
+
+import copy
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import vectorized
+from twinprop.engines import ENGINES
+from twinprop.testing import layer_stacks
+from vectorized import Layer
+
+from .helpers import assert_close, python
+
+
+@given(layer_stacks(), st.floats(0.01, 2), st.sampled_from(["gradient", "book"]))
+def test_sgd_makes_the_plain_steps_at_any_depth(stack, rate, rule):
+    layers, x, y = stack
+    before = copy.deepcopy(stack)
+    expected = ENGINES["numpy"](None, layers, x, y, rate, rule)
+    assert_close(vectorized.sgd(layers, x, y, rate, rule=rule), expected)
+    assert_close(stack, before, 0)
+
+
+@pytest.mark.parametrize("widths", [(131, 67, 35, 3), (9, 130, 2), (70, 1)])
+def test_sgd_on_widths_that_fill_vectors_unevenly(widths):
+    rng = np.random.default_rng(0)
+    shapes = itertools.pairwise(widths)
+    layers = [Layer(rng.normal(0, 0.3, shape), rng.normal(size=shape[1])) for shape in shapes]
+    x, y = rng.random((widths[0], 23), np.float32).T, rng.integers(2, size=(23, widths[-1]))
+    assert_close(
+        vectorized.sgd(layers, x, y, 1), ENGINES["numpy"](None, layers, x, y, 1, "gradient")
+    )
+    assert_close(vectorized.sgd(layers, x[:0], y[:0], 1), layers, 0)
+
+
+def test_sgd_has_an_exact_sigmoid_everywhere():
+    z = np.concatenate([np.linspace(-200, 30, 4001), [-800, 800]])
+    x, y = np.array([[1.0, 0.0]]), np.zeros((1, len(z)))
+    layers = [Layer(np.array([z, 0 * z]), np.zeros(len(z)))]
+    found = vectorized.sgd(layers, x, y, 1.0)[0].thresholds
+    expected = -vectorized.gradient(layers, x, y)[0].thresholds
+    assert (np.abs(found - expected) <= 1e-14 * expected + 5e-16 * (z > 0)).all()
+
+
+def test_sgd_does_not_hide_nan():
+    layers = [Layer(np.ones((2, 1)))]
+    assert np.isnan(vectorized.sgd(layers, np.array([[np.nan, 1]]), np.ones((1, 1)), 1)[0][0]).all()
+
+
+@pytest.mark.parametrize(
+    "call", [vectorized.loss, vectorized.gradient, lambda *a: vectorized.sgd(*a, 1)]
+)
+@pytest.mark.parametrize(
+    ("thresholds", "x", "y", "message"),
+    [
+        (1, (3,), (1, 1), "one row a sample"),
+        (1, (4, 2), (4, 1), "layer 0 has 2 inputs"),
+        (2, (4, 3), (4, 1), "thresholds of shape"),
+        (1, (4, 3), (4,), "y has shape"),
+    ],
+)
+def test_shapes_that_would_broadcast_are_refused(call, thresholds, x, y, message):
+    with pytest.raises(ValueError, match=message):
+        call([Layer(np.ones((3, 1)), np.ones(thresholds))], np.ones(x), np.ones(y))
+
+
+@pytest.mark.parametrize(
+    ("statement", "absent"),
+    [
+        ("import vectorized", "numba reference twinprop"),
+        ("import reference.gamma_theta, reference.three_layer", "vectorized twinprop"),
+        (
+            "from twinprop import check_gradient, check_step, check_layer, check_autodiff",
+            "reference vectorized numba torch jax matplotlib",
+        ),
+        ("import twinprop.cli", "numpy numba"),
+    ],
+)
+def test_imports_stay_apart(statement, absent):
+    loaded = python("-c", f"{statement}; import sys; print(*sys.modules)").stdout.split()
+    assert "sys" in loaded
+    assert not set(absent.split()) & set(loaded)
