@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .noise import EPS, EPS32, differences
-from .problem import DOMAIN_ERRORS, Array, Arrays, Problem
+from .problem import Array, Arrays, Problem
 
 POINTS = 2.0**-21 * np.array([1.0, 2.3, 3.1, 4.6])  # far enough apart to round afresh in float32
 SECOND, THIRD = differences(POINTS, 2)[0], differences(POINTS, 3)[0]
@@ -28,20 +28,6 @@ def rms(values: Array) -> float:
     """The root mean square, without overflow or underflow."""
     top = float(np.abs(values).max(initial=0))
     return top and top * math.sqrt(np.square(values / top).mean())
-
-
-def gradient_along(problem: Problem, directions: Arrays, t: float) -> dict[str, Array]:
-    """Return the flat claimed gradient near the point, or NaN where there is none."""
-    try:
-        found = problem.gradient(problem.shifted(directions, t))
-    except DOMAIN_ERRORS:
-        found = {}
-    return {
-        name: found[name].astype(float, copy=False).ravel()
-        if name in found and found[name].size == array.size
-        else np.full(array.size, np.nan)
-        for name, array in problem.point.items()
-    }
 
 
 def measure_precision(problem: Problem, claimed: Arrays, shake: Arrays) -> dict[str, float]:
@@ -65,7 +51,7 @@ def _jitter(problem: Problem, shake: Arrays, points: Array, shown: Arrays) -> di
     samples = [
         {
             name: g[shown[name]]
-            for name, g in gradient_along(problem, shake, t).items()
+            for name, g in problem.gradient_along(shake, t).items()
             if name in shown
         }
         for t in points
@@ -86,7 +72,7 @@ def measure_claims(
     problem: Problem, claimed: Arrays, eps: Mapping[str, float], nudge: Arrays, rounding: Arrays
 ) -> dict[str, Claim]:
     """Allow for each array's precision `eps`, and for a point that is rounded by `nudge`."""
-    nudged = [gradient_along(problem, nudge, ulps) for ulps in (4, -3, 2)]
+    nudged = [problem.gradient_along(nudge, ulps) for ulps in (4, -3, 2)]
     claims = {}
     for name, array in claimed.items():
         g = np.where(np.isfinite(array), array, 0).astype(float, copy=False).ravel()

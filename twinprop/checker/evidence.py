@@ -70,7 +70,7 @@ class Evidence:
             # A direction that strays past its bar is chased down to an entry, so the bar counts.
             reach = probe.bar if probe.gap <= probe.bar else probe.allowed
             least[probe.at] = np.minimum(least[probe.at], reach / np.abs(probe.weights))
-        return float(1.5 * (least + self.claim.slack).max())
+        return float(2 * (least + self.claim.slack).max())
 
     def is_sharp(self) -> bool:
         """Would the gradient have failed if 1% too large, or if its largest entry were dropped?"""

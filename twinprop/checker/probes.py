@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .claim import Claim, gradient_along, rms
+from .claim import Claim, rms
 from .noise import EPS, Noise, measure_noise
 from .problem import Array, Line, Problem
 from .slope import SIGMAS, Ladder, Slope, measure_slope
@@ -128,7 +128,7 @@ class Prober:
         along = self._dense(probe.at, probe.weights)
 
         def mean_claim(t: float) -> float:
-            up, down = (gradient_along(self.problem, along, s)[self.name] for s in (t, -t))
+            up, down = (self.problem.gradient_along(along, s)[self.name] for s in (t, -t))
             return float((up + down)[probe.at] @ probe.weights) / 2
 
         # A direction may lie on kinks that cancel. An entry that is wrong only here is wrong.
@@ -141,7 +141,7 @@ class Prober:
         """Guess which entries a kink or edge on this line touches: their claim leaps there."""
         along = self._dense(probe.at, probe.weights)
         t = 100 * self.noise.eps * self.scale
-        up, down = (gradient_along(self.problem, along, s)[self.name] for s in (t, -t))
+        up, down = (self.problem.gradient_along(along, s)[self.name] for s in (t, -t))
         leaps = np.abs(up - down) > 200 * self.claim.blur + self.claim.slack
         return np.asarray(leaps | (self.point == 0))
 

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from . import tree
 Array = NDArray[Any]
 Arrays = Mapping[str, Array]
 Line = Callable[[float], float]
+T = TypeVar("T")
 
 # What code raises when it is asked for the log of a negative number, and the like.
 DOMAIN_ERRORS = (ArithmeticError, ValueError, AssertionError)
@@ -88,38 +89,48 @@ class Problem:
             arrays[name] = array if array.dtype.kind == "f" else array.astype(float)
         return arrays
 
-    def shifted(self, directions: Arrays, t: float) -> dict[str, Array]:
+    def line(self, directions: Arrays) -> Line:
+        """Return the loss as a function of the distance along a direction."""
+        return lambda t: self._nearby(lambda: self.loss(self._shifted(directions, t)), math.nan)
+
+    def axis(self, name: str, index: int) -> Line:
+        """Return the loss as a function of the change in one entry."""
+
+        def loss(t: float) -> float:
+            array = self.point[name].copy("K")
+            array.flat[index] = float(array.flat[index]) + t
+            return self.loss({name: array})
+
+        return lambda t: self._nearby(lambda: loss(t), math.nan)
+
+    def gradient_along(self, directions: Arrays, t: float) -> dict[str, Array]:
+        """Return the flat claimed gradient near the point, or NaN where there is none."""
+        found: Arrays = self._nearby(lambda: self.gradient(self._shifted(directions, t)), {})
+        return {
+            name: found[name].astype(float, copy=False).ravel()
+            if name in found and found[name].size == array.size
+            else np.full(array.size, np.nan)
+            for name, array in self.point.items()
+        }
+
+    def _shifted(self, directions: Arrays, t: float) -> dict[str, Array]:
         """Return point + t * direction, in each array's own dtype and layout."""
         return {
             name: np.add(self.point[name], t * d, out=np.empty_like(self.point[name]))
             for name, d in directions.items()
         }
 
-    def line(self, directions: Arrays) -> Line:
-        """Return the loss as a function of the distance along a direction."""
-        return lambda t: self.nearby(lambda: self.shifted(directions, t))
-
-    def axis(self, name: str, index: int) -> Line:
-        """Return the loss as a function of the change in one entry."""
-
-        def move(t: float) -> Arrays:
-            array = self.point[name].copy("K")
-            array.flat[index] = float(array.flat[index]) + t
-            return {name: array}
-
-        return lambda t: self.nearby(lambda: move(t))
-
-    def nearby(self, move: Callable[[], Arrays]) -> float:
-        """Return the loss away from the point, or NaN outside its domain."""
+    def _nearby(self, call: Callable[[], T], outside: T) -> T:
+        """Make a call away from the point, where the function may not be defined."""
         try:
-            return self.loss(move())
+            return call()
         except DOMAIN_ERRORS:
             # It is the domain's doing only if the point itself still works and this fails again.
             self.loss({})
             try:
-                self.loss(move())
+                call()
             except DOMAIN_ERRORS:
-                return math.nan
+                return outside
             raise
 
     def _arguments(self, moved: Arrays) -> Any:

@@ -1,0 +1,1 @@
+"""Timings. docs/performance.md gives the commands and the results."""

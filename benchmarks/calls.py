@@ -1,0 +1,75 @@
+"""Each public function, on inputs of a given size.
+
+python -m benchmarks.calls NAME FOLDER HIDDEN prints the seconds of its first and second calls.
+"""
+
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import twinprop
+import vectorized
+from vectorized import Layer
+
+Call = Callable[[], Any]
+
+
+def checking(name: str, hidden: int) -> Call:
+    rng = np.random.default_rng(0)
+    layers = [Layer(rng.normal(0, a**-0.5, (a, b))) for a, b in [(784, hidden), (hidden, 10)]]
+    x, y, w = rng.random((1, 784)), rng.random((1, 10)), layers[0].weights
+
+    def loss(p: Any) -> float:
+        return vectorized.loss(p, x, y)
+
+    def grad(p: Any) -> Any:
+        return vectorized.gradient(p, x, y)
+
+    if name == "check_autodiff":
+        import torch
+
+        return lambda: twinprop.check_autodiff(
+            lambda w: (torch.tensor(x) @ w).tanh(), torch.tensor(w)
+        )
+    if name == "check_network":
+        from reference import three_layer
+        from twinprop.testing import check_network
+
+        return lambda: check_network("three-layer", three_layer)
+    return {
+        "check_gradient": lambda: twinprop.check_gradient(loss, grad, layers),
+        "check_step": lambda: twinprop.check_step(
+            loss, lambda p: vectorized.step(p, grad(p), 0.1), layers, rate=0.1
+        ),
+        "check_layer": lambda: twinprop.check_layer(
+            lambda w: np.tanh(x @ w), lambda w, up: x.T @ (up / np.cosh(x @ w) ** 2), w
+        ),
+    }[name]
+
+
+def learning(name: str, folder: Path) -> Call:
+    if name.startswith("read_data"):
+        return lambda: twinprop.read_data(folder / ("train.csv" if "CSV" in name else "data.npz"))
+    model = twinprop.load_model(folder / "model.npz")
+    if name == "save, load_model":
+        return lambda: model.save(folder / "copy.npz") or twinprop.load_model(folder / "copy.npz")
+    data = twinprop.read_data(folder / "data.npz")
+    if name == "predict":
+        return lambda: len(model.predict(data.train))
+    return lambda: twinprop.train("three-layer", data, epochs=1)
+
+
+def main(name: str, folder: str, hidden: str) -> None:
+    call = checking(name, int(hidden)) if name.startswith("check") else learning(name, Path(folder))
+    for _ in range(2):
+        start = time.perf_counter()
+        assert call()
+        print(time.perf_counter() - start)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

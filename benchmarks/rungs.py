@@ -1,0 +1,104 @@
+"""The rungs of the ladder. Each does the same work on real digits, in its own way."""
+
+import functools
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import vectorized
+from tests.helpers import LOOPS, assert_close, interpreted
+from twinprop import Model, read_data
+from twinprop.engines import ENGINES
+from twinprop.recipe import make_recipe
+
+from .hoisted import GRADIENTS
+
+RATE = 0.1
+bundled = functools.cache(read_data)
+
+
+class Work:
+    """A network at its published start, and some digits."""
+
+    def __init__(self, network: str, samples: int, widths: list[int] | None = None) -> None:
+        model = Model.start(make_recipe(network, 784, widths=widths))
+        digits = bundled().train.rows(slice(samples))
+        self.kind, self.layers, self.loops = model.kind, model.layers, LOOPS[network]
+        self.p = self.loops.Parameters(**model.arrays)
+        self.x = model.inputs(digits.pixels)
+        self.y = model.kind.targets(model.classes(digits.labels))
+        self.samples = [(x, self.kind.loop_target(y)) for x, y in zip(self.x, self.y, strict=True)]
+
+
+Call = Callable[[], Any]
+
+
+def loops_call(loops: Any, task: str, work: Work) -> Call:
+    def training() -> Any:
+        p = work.p._make(array.copy() for array in work.p)
+        for sample in work.samples:
+            loops.step(p, loops.gradient(p, *sample), RATE)
+        return p
+
+    return {
+        "forward": lambda: loops.forward(work.p, work.x[0])[-1],
+        "gradient": lambda: loops.gradient(work.p, *work.samples[0]),
+        "training": training,
+    }[task]
+
+
+def hoisted_call(task: str, work: Work) -> Call:
+    loops = SimpleNamespace(gradient=GRADIENTS[work.kind.name], step=work.loops.step)
+    return loops_call(loops, task, work)
+
+
+def matrix_call(engine: str, task: str, work: Work) -> Call:
+    kind, layers, x, y = work.kind, work.layers, work.x, work.y
+    return {
+        "forward": lambda: vectorized.forward(layers, x)[-1],
+        "gradient": lambda: kind.from_layers(vectorized.gradient(layers, x, y)),
+        "training": lambda: kind.from_layers(ENGINES[engine](kind, layers, x, y, RATE, "gradient")),
+    }[task]
+
+
+class Rung(NamedTuple):
+    prepare: Callable[[str, Work], Call]
+    samples: dict[str, int]  # the tasks that it has, and how many digits each call takes
+
+
+ONE = {"forward": 1, "gradient": 1, "training": 50}
+RUNGS = {
+    "interpreted loops": Rung(
+        lambda task, work: loops_call(interpreted(work.loops), task, work), ONE | {"training": 2}
+    ),
+    "compiled loops": Rung(lambda task, work: loops_call(work.loops, task, work), ONE),
+    # A forward pass has no shared factor to hoist.
+    "hoisted loops": Rung(hoisted_call, {"gradient": 1, "training": 50}),
+    "NumPy, one sample": Rung(functools.partial(matrix_call, "numpy"), ONE),
+    # Steps on a batch would be other updates, so this rung does not train.
+    "NumPy, a batch": Rung(
+        functools.partial(matrix_call, "numpy"), {"forward": 256, "gradient": 256}
+    ),
+    "blocked descent": Rung(functools.partial(matrix_call, "blocked"), {"training": 2000}),
+}
+
+
+def validate(found: Any, rung: str, task: str, work: Work) -> None:
+    """Hold a result against the compiled reference, and that itself against NumPy."""
+    loops, p = work.loops, work.p
+    if rung == "compiled loops":
+        expected = matrix_call("numpy", task, work)()
+    elif task == "forward":
+        expected = [loops.forward(p, x)[-1] for x in work.x]
+    elif task == "gradient":
+        expected = [np.zeros_like(array) for array in p]
+        for sample in work.samples:
+            for total, d in zip(expected, loops.gradient(p, *sample), strict=True):
+                total += d / len(work.x)
+    else:
+        expected = loops_call(loops, task, work)()
+    if task == "forward":
+        found, expected = np.ravel(found), np.ravel(expected)
+    assert_close(found, expected, 1e-10)

@@ -1,0 +1,82 @@
+"""python -m benchmarks.wide: every command and public function, cold and warm, at three sizes."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from .process import run, save
+
+# Copies of the training set, and hidden units for the checks. A tiny set has 100 rows.
+SIZES = {"tiny": (0, 2), "MNIST": (1, 200), "10 × MNIST": (10, 2000)}
+CALLS = ["check_gradient", "check_step", "check_layer", "check_autodiff", "read_data, CSV"]
+CALLS += ["read_data, npz", "train, one epoch", "predict"]
+UNSIZED = ["check_network", "save, load_model"]
+
+# In a process of its own, because a child's peak memory starts from its parent's.
+WRITE = """
+import io, sys, numpy as np, twinprop
+source, folder, copies = sys.argv[1] or None, sys.argv[2], int(sys.argv[3])
+data, arrays = twinprop.read_data(source), {}
+for part, digits in data._asdict().items():
+    digits = digits.rows(slice(None if copies else 100))
+    times = max(copies, 1) if part == "train" else 1
+    np.savetxt(text := io.BytesIO(), np.column_stack([digits.labels, digits.pixels]), "%d", ",")
+    with open(f"{folder}/{part}.csv", "wb") as file:
+        file.writelines([text.getvalue()] * times)
+    arrays[f"x_{part}"] = np.tile(digits.pixels, (times, 1))
+    arrays[f"y_{part}"] = np.tile(digits.labels, times)
+np.savez(f"{folder}/data.npz", **arrays)
+"""
+CHECKED = """
+import numpy as np
+x, params = np.linspace(0, 1, 784), np.random.default_rng(0).normal(0, 0.05, (784, {hidden}))
+loss = lambda w: np.tanh(x @ w).sum()
+grad = lambda w: np.outer(x, np.cosh(x @ w) ** -2)
+"""
+
+
+def commands(folder: Path, hidden: int) -> dict[str, list[object]]:
+    (folder / "mine.py").write_text(CHECKED.format(hidden=hidden))
+    train = ["train", "--data", folder / "train.csv", "--test", folder / "test.csv"]
+    return {
+        "compare": ["compare", "--network", "three-layer", "--widths", hidden],
+        "check": ["check", folder / "mine.py"],
+        "train, gamma-theta": [*train, "--network", "gamma-theta"],
+        "train, three-layer": [*train, "--out", folder / "model.npz"],
+        "predict": ["predict", folder / "model.npz", folder / "train.csv"],
+    }
+
+
+def measure(source: str, size: str, folder: Path) -> dict[str, list[float]]:
+    """Return cold seconds, warm seconds and peak megabytes for each command and function."""
+    copies, hidden = SIZES[size]
+    run("-c", WRITE, source, folder, copies)
+    unsized = {} if copies else {"--help": ["--help"], "compare, both networks": ["compare"]}
+    results = {}
+    for name, args in (unsized | commands(folder, hidden)).items():
+        cache = tempfile.mkdtemp(dir=folder)
+        cold, warm = (run("-m", "twinprop", *args, NUMBA_CACHE_DIR=cache) for _ in range(2))
+        results[f"twinprop {name}"] = [cold.seconds, warm.seconds, warm.megabytes]
+    for name in CALLS + UNSIZED * (not copies):
+        cache = tempfile.mkdtemp(dir=folder)
+        done = run("-m", "benchmarks.calls", name, folder, hidden, NUMBA_CACHE_DIR=cache)
+        results[name] = [*map(float, done.output.split()), done.megabytes]
+    return results
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", default="mnist", help="all of MNIST; downloaded by default")
+    parser.add_argument("--once", action="store_true", help="only show that everything runs")
+    options, results = parser.parse_args(), {}
+    for size in ["tiny"] if options.once else SIZES:
+        print(size, file=sys.stderr)
+        with tempfile.TemporaryDirectory() as folder:
+            results[size] = measure("" if options.once else options.data, size, Path(folder))
+    if not options.once:
+        save("wide", results)
+
+
+if __name__ == "__main__":
+    main()
