@@ -63,6 +63,12 @@ def test_a_loss_may_also_hold_the_callers_array_as_a_constant():
     assert check_gradient(lambda p: p @ A, lambda p: A, A)
 
 
+def test_a_loss_that_ignores_its_argument_needs_arrays_that_can_be_moved():
+    p = {"w": A.copy(), "b": 0.5}
+    with pytest.raises(InputError, match="b cannot be moved in place"):
+        check_gradient(lambda _: p["w"].sum() + p["b"], lambda _: {"w": A**0, "b": 1.0}, p)
+
+
 @pytest.mark.parametrize("error", [RuntimeError, ValueError, KeyboardInterrupt])
 @pytest.mark.parametrize("fatal_call", [1, 9, 150, 205])
 def test_arrays_come_back_untouched_after_an_exception(error, fatal_call):

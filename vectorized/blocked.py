@@ -45,15 +45,15 @@ def sgd(
     check_targets(y, (len(x), widths[-1]))
 
     # Later layers share one array, so that one compilation serves every depth.
-    w = _aligned(1, math.ceil(widths[0] / BLOCK) * BLOCK, x.shape[1])[0]
+    w = _aligned(1, widths[0], x.shape[1])[0]
     v = _aligned(len(layers) - 1, max(widths[1:], default=0), max(widths[:-1], default=0))
-    theta = np.zeros((len(layers), max(*widths, len(w))))
+    theta, a, error = _aligned(3, len(layers), max(widths))
     held = [
         Layer(
             weights[:width, : len(layer.weights)].T,
             None if layer.thresholds is None else thresholds[:width],
         )
-        for layer, width, weights, thresholds in zip(layers, widths, [w, *v], theta, strict=True)
+        for layer, width, weights, thresholds in zip(layers, widths, [w, *v], theta, strict=False)
     ]
     for layer, copy in zip(layers, held, strict=True):
         for source, target in zip(layer, copy, strict=True):
@@ -63,13 +63,14 @@ def sgd(
     theta_rates = np.array([0.0 if layer.thresholds is None else rate for layer in layers], float)
     block = _aligned(1, BLOCK, x.shape[1])[0]
     x, y = _frozen(x), _frozen(y)
-    _descend(w, v, theta, np.array(widths), block, x, y, float(rate), theta_rates, rule == "book")
-    return tuple(Layer(a.copy("K"), None if b is None else b.copy()) for a, b in held)
+    book = rule == "book"
+    _descend(w, v, theta, np.array(widths), block, a, error, x, y, float(rate), theta_rates, book)
+    return tuple(Layer(m.copy("K"), None if b is None else b.copy()) for m, b in held)
 
 
 def _aligned(count: int, rows: int, columns: int) -> Array:
-    """Return `count` matrices of zeros, padded so that every row starts on a cache line."""
-    shape = count, rows, math.ceil(columns / LINE) * LINE
+    """Return `count` matrices of zeros, in whole tiles, each row starting on a cache line."""
+    shape = count, math.ceil(rows / BLOCK) * BLOCK, math.ceil(columns / LINE) * LINE
     room = np.zeros(math.prod(shape) + LINE)
     start = -room.ctypes.data // room.itemsize % LINE
     return room[start : start + math.prod(shape)].reshape(shape)
@@ -103,17 +104,18 @@ def _descend(
     theta: Array,
     widths: Counts,
     block: Array,
+    a: Array,
+    error: Array,
     x: Array,
     y: Array,
     rate: float,
     theta_rates: Array,
     book: bool,
 ) -> None:
+    last = len(widths) - 1
     z = np.zeros((BLOCK, len(w)))
     gram = np.zeros((BLOCK, BLOCK))
     change = np.zeros((BLOCK, len(w)))  # -rate δ of the first layer, a row a sample
-    a = np.zeros(theta.shape)
-    error = np.zeros(theta.shape)
 
     for start in range(0, len(x), BLOCK):
         size = min(BLOCK, len(x) - start)
@@ -131,11 +133,11 @@ def _descend(
                 for j in range(widths[0]):
                     a[0, j] += gram[t, s] * change[s, j]  # (28)
             _forward(v, theta, widths, a)
-            for j in range(widths[-1]):
-                error[-1, j] = a[-1, j] - y[start + t, j]  # (24)
+            for j in range(widths[last]):
+                error[last, j] = a[last, j] - y[start + t, j]  # (24)
             _backward(v, theta, widths, a, error, rate, theta_rates, book)
             for j in range(widths[0]):
-                change[t, j] = -rate * error[0, j]
+                change[t, j] = -rate * a[0, j]
 
         _update(w, change, block)  # (29)
 
@@ -144,11 +146,11 @@ def _descend(
 def _forward(v: Array, theta: Array, widths: Counts, a: Array) -> None:
     """Turn the first layer's sums in a[0] into every layer's activations: formula (22)."""
     for n in range(len(widths)):
-        for j in range(widths[n] if n else 0):
-            total = 0.0
+        for j in range(0, widths[n] if n else 0, BLOCK):
+            z = (0.0, 0.0, 0.0, 0.0)
             for i in range(widths[n - 1]):
-                total += v[n - 1, j, i] * a[n - 1, i]
-            a[n, j] = total
+                z = _add(z, a[n - 1, i], _rows(v[n - 1], j, i))
+            a[n, j], a[n, j + 1], a[n, j + 2], a[n, j + 3] = z
         for j in range(widths[n]):
             a[n, j] = _sigmoid(a[n, j] - theta[n, j])
 
@@ -164,21 +166,24 @@ def _backward(
     theta_rates: Array,
     book: bool,
 ) -> None:
-    """Send error[-1] back, stepping v and theta on the way. Each error ends as its layer's δ."""
+    """Send the last layer's error back, stepping v and theta. Each row of a becomes its δ."""
     for n in range(len(widths) - 1, -1, -1):
-        if n:
-            for i in range(widths[n - 1]):
-                error[n - 1, i] = 0.0
-            for j in range(widths[n]):
-                delta = error[n, j] * (a[n, j] * (1 - a[n, j]))
-                sent = error[n, j] if book else delta
-                for i in range(widths[n - 1]):
-                    weight = v[n - 1, j, i]
-                    error[n - 1, i] += sent * weight  # (27)
-                    v[n - 1, j, i] = weight - rate * delta * a[n - 1, i]
         for j in range(widths[n]):
-            error[n, j] *= a[n, j] * (1 - a[n, j])  # (25)
-            theta[n, j] += theta_rates[n] * error[n, j]
+            a[n, j] = error[n, j] * (a[n, j] * (1 - a[n, j]))  # (25)
+            theta[n, j] += theta_rates[n] * a[n, j]
+        if n == 0:
+            break
+        for i in range(widths[n - 1]):
+            error[n - 1, i] = 0.0
+        w = v[n - 1]
+        for j in range(0, widths[n], BLOCK):
+            delta = _columns(a, n, j)
+            s0, s1, s2, s3 = _columns(error, n, j) if book else delta
+            for i in range(widths[n - 1]):
+                ws = _rows(w, j, i)
+                error[n - 1, i] += s0 * ws[0] + s1 * ws[1] + s2 * ws[2] + s3 * ws[3]  # (27)
+                ws = _add(ws, -rate * a[n - 1, i], delta)
+                w[j, i], w[j + 1, i], w[j + 2, i], w[j + 3, i] = ws
 
 
 @_compiled(inline=True)
@@ -199,7 +204,7 @@ def _multiply(x: Array, w: Array, z: Array) -> None:
     for j in range(0, len(w), BLOCK):
         z0 = z1 = z2 = z3 = (0.0, 0.0, 0.0, 0.0)
         for i in range(x.shape[1]):
-            ws = w[j, i], w[j + 1, i], w[j + 2, i], w[j + 3, i]
+            ws = _rows(w, j, i)
             z0 = _add(z0, x[0, i], ws)
             z1 = _add(z1, x[1, i], ws)
             z2 = _add(z2, x[2, i], ws)
@@ -212,12 +217,9 @@ def _multiply(x: Array, w: Array, z: Array) -> None:
 def _update(w: Array, d: Array, x: Array) -> None:
     """w += dᵀ x for one block x."""
     for j in range(len(w) - BLOCK, -1, -BLOCK):  # backwards, to meet the rows still in cache
-        d0 = d[0, j], d[0, j + 1], d[0, j + 2], d[0, j + 3]
-        d1 = d[1, j], d[1, j + 1], d[1, j + 2], d[1, j + 3]
-        d2 = d[2, j], d[2, j + 1], d[2, j + 2], d[2, j + 3]
-        d3 = d[3, j], d[3, j + 1], d[3, j + 2], d[3, j + 3]
+        d0, d1, d2, d3 = _columns(d, 0, j), _columns(d, 1, j), _columns(d, 2, j), _columns(d, 3, j)
         for i in range(x.shape[1]):
-            ws = w[j, i], w[j + 1, i], w[j + 2, i], w[j + 3, i]
+            ws = _rows(w, j, i)
             ws = _add(_add(_add(_add(ws, x[0, i], d0), x[1, i], d1), x[2, i], d2), x[3, i], d3)
             w[j, i], w[j + 1, i], w[j + 2, i], w[j + 3, i] = ws
 
@@ -225,3 +227,13 @@ def _update(w: Array, d: Array, x: Array) -> None:
 @_compiled("reassoc", inline=True)
 def _add(total: Four, c: float, v: Four) -> Four:
     return total[0] + c * v[0], total[1] + c * v[1], total[2] + c * v[2], total[3] + c * v[3]
+
+
+@_compiled(inline=True)
+def _rows(m: Array, j: int, i: int) -> Four:
+    return m[j, i], m[j + 1, i], m[j + 2, i], m[j + 3, i]
+
+
+@_compiled(inline=True)
+def _columns(m: Array, t: int, j: int) -> Four:
+    return m[t, j], m[t, j + 1], m[t, j + 2], m[t, j + 3]

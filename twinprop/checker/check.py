@@ -104,6 +104,7 @@ def _in_place(
     problem.in_place = True
     direct = measure_noise(problem.line(shake), centre)
     if not direct.constant:
+        problem.require_writable()
         return direct, None
     problem.in_place = False
     return noise, unread(problem, centre)

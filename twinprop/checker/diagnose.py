@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..text import listed
 from .claim import rms
-from .evidence import Evidence
+from .evidence import SMALL, Evidence
+from .place import describe_place
 from .problem import Array
 from .report import Finding
 
@@ -19,7 +19,7 @@ class Fit(NamedTuple):
 
     low: float
     high: float
-    witnesses: int  # probes that pin c down on their own
+    witnesses: int  # entries that pin c down on their own
 
     @property
     def value(self) -> float:
@@ -39,6 +39,7 @@ class Table:
         self.measured = np.array([p.slope.value for p in self.probes])
         self.allowed = np.array([p.allowed for p in self.probes])
         self.allowed = 2 * (self.allowed + evidence.claim.tolerance * np.abs(self.measured))
+        self.entries = np.array([p.is_entry for p in self.probes])
         self.resolved = np.abs(self.measured) > 10 * self.allowed
 
     def along(self, gradient: Array) -> Array:
@@ -59,7 +60,8 @@ class Table:
         low, high = float((centre - radius).max()), float((centre + radius).min())
         if not 0 <= high - low < 0.5 * abs(low + high):
             return None
-        return Fit(low, high, int((radius < 0.25 * np.abs(centre)).sum()))
+        pinned = (radius < 0.25 * np.abs(centre)) & self.entries[t != 0]
+        return Fit(low, high, int(pinned.sum()))
 
 
 def diagnose(wrong: Mapping[str, Evidence], claimed: Mapping[str, Array]) -> dict[str, Finding]:
@@ -95,12 +97,9 @@ def _misplaced(table: Table, others: Mapping[str, Array], wrong: set[str]) -> It
             moved = g.transpose(axes)
             if moved.shape == shape and table.accepts(moved):
                 yield Finding("transposed", "is transposed: are a product's factors in order?")
-            if table.accepts(moved) or table.accepts(
-                g.reshape(moved.shape).transpose(np.argsort(axes))
-            ):
-                yield Finding(
-                    "transposed", "is reshaped in the wrong order: reshape for transpose?"
-                )
+            unfolded = g.reshape(moved.shape).transpose(np.argsort(axes))
+            if table.accepts(moved) or table.accepts(unfolded):
+                yield Finding("transposed", "is laid out wrongly: a reshape for a transpose?")
     for axes in {tuple(range(k, m)) for k in range(g.ndim) for m in range(k + 1, g.ndim + 1)}:
         if table.accepts(np.flip(g, axes)):
             yield Finding("reversed", "is in reverse order: a flipped kernel, or time backwards?")
@@ -127,9 +126,7 @@ def _fitted(
     for cause, fit in fits.items():
         peers = [found[cause] for found in elsewhere if cause in found]
         shared = any(peer.low <= fit.high and fit.low <= peer.high for peer in peers)
-        repeated = (
-            fit.witnesses > 1 and np.count_nonzero(table.g if cause == "scale" else table.g + 1) > 1
-        )
+        repeated = fit.witnesses > 1 or table.evidence.size > SMALL
         plain = _is_round(fit.low, fit.high) or _is_round(1 / fit.high, 1 / fit.low)
         if not (shared or repeated or plain):
             continue
@@ -175,50 +172,14 @@ def _partial(table: Table) -> Iterator[Finding]:
     sharpness = table.allowed / size / np.median((gap / size)[fails])
     telling = table.resolved & (sharpness < 0.1)
     if (telling & ~fails).sum() > 5 * sharpness[telling].sum():
-        yield Finding("partial", _where(table.evidence))
-
-
-def _where(evidence: Evidence) -> str:
-    shape, g = evidence.prober.shape, evidence.claim.values
-    found = np.unique([p.at[0] for p in evidence.failing if p.is_entry]).astype(int)
-
-    def holds_every_fault(inside: Array) -> bool:
-        rest = np.flatnonzero(~inside)
-        if not rest.size or not all(inside[p.at].any() for p in evidence.failing):
-            return False
-        return evidence.complete or all(p.excess <= 1 for p in evidence.prober.survey(rest))
-
-    places = []
-    for axis, indices in enumerate(np.unravel_index(found, shape) if len(shape) > 1 else ()):
-        lines = np.unique(indices)
-        if 0 < len(lines) <= min(3, len(found) / 2):
-            noun = ("row", "column")[axis] if len(shape) == 2 else f"axis {axis} index"
-            every = np.unravel_index(np.arange(len(g)), shape)[axis]
-            places.append((noun, [str(n) for n in lines], np.isin(every, lines)))
-    if 0 < len(found) <= 5:
-        names = [str([int(n) for n in np.unravel_index(i, shape)]) for i in found]
-        places.append(("entry", names, np.isin(np.arange(len(g)), found)))
-
-    for noun, names, inside in sorted(places, key=lambda place: place[2].sum()):
-        if holds_every_fault(inside):
-            many = len(names) > 1
-            nouns = noun.replace("entry", "entrie").replace("index", "indice") + "s"
-            where = f"{nouns if many else noun} {listed(names)}"
-            if g[inside].any():
-                return f"shows no error except in {where}"
-            return f"shows no error, except that {where} {'were' if many else 'was'} never written"
-    count = f"{len(found)} of {len(g)} entries" if evidence.complete else "some entries"
-    if found.size and not g[found].any():
-        return f"is left at zero in {count}: a loop's bounds, or a mask?"
-    return f"is wrong in {count} and right in others: a branch, a mask, or = where += belongs?"
+        yield Finding("partial", describe_place(table.evidence))
 
 
 def _describe(table: Table) -> str:
     """With no cause to name, say what the error looks like."""
     if not table.resolved.any():
         return "is not zero, but the loss has no slope there: does the loss use this array?"
-    entries = np.array([p.is_entry for p in table.probes])
-    chosen = entries if (entries & table.resolved).any() else np.ones_like(entries)
+    chosen = table.entries | (not table.resolved[table.entries].any())
     share = rms((table.claimed - table.measured)[chosen]) / rms(table.measured[chosen])
     ratios = (table.claimed / table.measured)[chosen & table.resolved]
     if share < 0.05:

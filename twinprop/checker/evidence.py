@@ -7,8 +7,10 @@ import numpy as np
 
 from .probes import Probe, Prober
 
-FEW = 32  # up to here every entry is measured
-MODEST = 512  # and up to here, once there is doubt
+# Every entry is measured in an array of up to this size:
+FEW = 4  # always
+SMALL = 32  # if directions cannot see an error of a millionth
+MODEST = 512  # if there is doubt
 TILES = 64
 SHARP = 0.01  # "right" promises that an error of this fraction would have shown
 
@@ -29,6 +31,7 @@ class Evidence:
         self.size = len(prober.point)
         self.probes: list[Probe] = []
         self.tiles: list[Probe] = []
+        self.unsettled = False  # a large discrepancy repeated, yet could not be pinned on the claim
         self._measured: set[int] = set()
 
         if track or self.size <= FEW:
@@ -38,7 +41,7 @@ class Evidence:
             self._add([np.abs(self.claim.values).argmax()])
         if not self.complete and self._in_doubt():
             self._look_closer()
-        if self.size <= FEW and not self.is_sharp():  # together the entries may rise above noise
+        if 1 < self.size <= FEW and not self.is_sharp():  # together they may rise above the noise
             self.probes += prober.survey(np.arange(self.size))
         self.wrong = self._confirm()
 
@@ -91,6 +94,8 @@ class Evidence:
     def _in_doubt(self) -> bool:
         if self.flawed or any(p.gap > p.bar for p in self.probes):
             return True
+        if self.size <= SMALL:
+            return bool(self.detectable() > 1e-6 * np.abs(self.claim.values).max())
         blunt = self.detectable() > SHARP * np.abs(self.claim.values).max()
         return bool(blunt and self.claim.values.any() and not self.is_stationary())
 
@@ -143,6 +148,9 @@ class Evidence:
                 doubt = max(doubt, prober.noise_far(again), prober.wander(again))
                 if again.gap > doubt:
                     return True
+                largest = np.abs(self.claim.values).max() * np.linalg.norm(again.weights)
+                self.unsettled |= bool(again.gap > SHARP * largest)
             again = again._replace(bar=again.bar + doubt, allowed=again.allowed + doubt)
             self.probes = [again if p is first else p for p in self.probes]
+        self.unsettled |= bool(self.failing)
         return False

@@ -92,7 +92,7 @@ class Prober:
             claimed, size = float(terms.sum()), rms(terms) * math.sqrt(len(terms))
             blur = _total(claim.blur[index] * weights)
             slack = _total(claim.slack[index] * weights) + claim.tolerance * abs(claimed)
-            precision, own = PRECISION * 1e-3, 0.0
+            precision, own = PRECISION / math.sqrt(len(index)), 0.0
 
         # Begin where rounding would just allow that precision. The claim only picks the start.
         start = SIGMAS * 2 * self.noise.deviation / precision / size if size > blur else math.inf
@@ -146,9 +146,10 @@ class Prober:
         return np.asarray(leaps | (self.point == 0))
 
     def _dense(self, index: Array, weights: Array) -> dict[str, Array]:
-        dense = np.zeros(len(self.point))
-        dense[index] = weights
-        return {self.name: dense.reshape(self.shape)}
+        flat, dense = np.zeros(len(self.point)), np.empty_like(self.problem.point[self.name])
+        flat[index] = weights
+        dense[...] = flat.reshape(self.shape)  # in the array's own layout, which is quick to add
+        return {self.name: dense}
 
 
 def _total(errors: Array) -> float:

@@ -115,10 +115,11 @@ class Problem:
 
     def _shifted(self, directions: Arrays, t: float) -> dict[str, Array]:
         """Return point + t * direction, in each array's own dtype and layout."""
-        return {
-            name: np.add(self.point[name], t * d, out=np.empty_like(self.point[name]))
-            for name, d in directions.items()
-        }
+        moved = {name: np.empty_like(self.point[name]) for name in directions}
+        for name, array in moved.items():  # no temporaries: on large arrays they cost page faults
+            np.multiply(directions[name], t, out=array)
+            array += self.point[name]
+        return moved
 
     def _nearby(self, call: Callable[[], T], outside: T) -> T:
         """Make a call away from the point, where the function may not be defined."""
@@ -140,6 +141,13 @@ class Problem:
                 np.copyto(original, arrays[name])
                 arrays[name] = original
         return self._build(iter(arrays.values()))
+
+    def require_writable(self) -> None:
+        if fixed := sorted(self.point.keys() - self._writable().keys()):
+            raise InputError(
+                f"loss ignores its argument, and {fixed[0]} cannot be moved in place: "
+                "make it a writable array, or compute the loss from the argument"
+            )
 
     def _writable(self) -> dict[str, Array]:
         originals = self._originals.items()

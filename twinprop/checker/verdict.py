@@ -76,15 +76,15 @@ def _unless_wrong(evidence: Evidence) -> tuple[Verdict, Finding | None]:
         return "inconclusive", Finding(flaw, FLAWS[flaw].format(where))
     if not evidence.claim.finite:
         return "inconclusive", Finding("edge", FLAWS["edge"].format(""))
-    if evidence.failing:  # too many discrepancies that could not be confirmed
+    if evidence.unsettled:
         return "inconclusive", faint
     if evidence.is_sharp():
         return "right", None
     if evidence.is_stationary():
         return "right", ZERO
-    if any(p.bar > 100 * p.slope.error for p in evidence.probes):
-        return "inconclusive", BLURRED
     g, blur = evidence.claim.values, evidence.claim.blur
+    if any(blur[p.at[0]] > 100 * p.slope.error for p in evidence.entries):
+        return "inconclusive", BLURRED
     if (np.abs(g) <= 10 * blur).all():
         return "inconclusive", FLAT
     return "inconclusive", faint
@@ -102,7 +102,7 @@ def _position(evidence: Evidence, entry: Probe) -> tuple[int, ...]:
 def _curve(evidence: Evidence, entry: Probe) -> Array:
     """How far plain central differences are from the claim, at a range of steps."""
     line = evidence.prober.line(entry.at, entry.weights)
-    steps = max(entry.slope.step, 0.1 * evidence.prober.scale) / 10.0 ** np.arange(11)
+    steps = max(entry.slope.step, 0.1 * evidence.prober.scale) / 25.0 ** np.arange(8)
     slopes = np.array([(line(h) - line(-h)) / (2 * h) for h in steps.tolist()])
     size = np.fmax(abs(entry.claimed), abs(entry.slope.value)) or 1.0
     return np.array([steps, np.abs(slopes - entry.claimed) / size])
