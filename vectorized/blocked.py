@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from .network import Array, Layer, check_shapes, check_targets
 
-BLOCK = 4  # samples by units: a 4 x 4 tile of sums stays in registers
+BLOCK = 4  # samples: they stay in the nearest cache, and their sums for two units in registers
 LINE = 8  # numbers in a cache line
 TAYLOR = tuple(1 / math.factorial(n) for n in reversed(range(14)))
 LN2_HIGH, LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # k * LN2_HIGH is exact
@@ -47,7 +47,7 @@ def sgd(
     # Later layers share one array, so that one compilation serves every depth.
     w = _aligned(1, widths[0], x.shape[1])[0]
     v = _aligned(len(layers) - 1, max(widths[1:], default=0), max(widths[:-1], default=0))
-    theta, a, error = _aligned(3, len(layers), max(widths))
+    theta, a, error = _aligned(3, len(layers), max(widths))  # a row a layer
     held = [
         Layer(
             weights[:width, : len(layer.weights)].T,
@@ -178,10 +178,10 @@ def _backward(
         w = v[n - 1]
         for j in range(0, widths[n], BLOCK):
             delta = _columns(a, n, j)
-            s0, s1, s2, s3 = _columns(error, n, j) if book else delta
+            sent = _columns(error, n, j) if book else delta
             for i in range(widths[n - 1]):
                 ws = _rows(w, j, i)
-                error[n - 1, i] += s0 * ws[0] + s1 * ws[1] + s2 * ws[2] + s3 * ws[3]  # (27)
+                error[n - 1, i] = _dot(error[n - 1, i], sent, ws)  # (27)
                 ws = _add(ws, -rate * a[n - 1, i], delta)
                 w[j, i], w[j + 1, i], w[j + 2, i], w[j + 3, i] = ws
 
@@ -201,27 +201,28 @@ def _sigmoid(z: float) -> float:
 @_compiled("reassoc")
 def _multiply(x: Array, w: Array, z: Array) -> None:
     """z = x wᵀ for one block x."""
-    for j in range(0, len(w), BLOCK):
-        z0 = z1 = z2 = z3 = (0.0, 0.0, 0.0, 0.0)
+    for j in range(0, len(w), 2):
+        z0 = z1 = (0.0, 0.0, 0.0, 0.0)
         for i in range(x.shape[1]):
-            ws = _rows(w, j, i)
-            z0 = _add(z0, x[0, i], ws)
-            z1 = _add(z1, x[1, i], ws)
-            z2 = _add(z2, x[2, i], ws)
-            z3 = _add(z3, x[3, i], ws)
-        for t, sums in enumerate((z0, z1, z2, z3)):
-            z[t, j], z[t, j + 1], z[t, j + 2], z[t, j + 3] = sums
+            xs = _rows(x, 0, i)
+            z0, z1 = _add(z0, w[j, i], xs), _add(z1, w[j + 1, i], xs)
+        for t in range(BLOCK):
+            z[t, j], z[t, j + 1] = z0[t], z1[t]
 
 
 @_compiled()
 def _update(w: Array, d: Array, x: Array) -> None:
     """w += dᵀ x for one block x."""
-    for j in range(len(w) - BLOCK, -1, -BLOCK):  # backwards, to meet the rows still in cache
-        d0, d1, d2, d3 = _columns(d, 0, j), _columns(d, 1, j), _columns(d, 2, j), _columns(d, 3, j)
+    for j in range(len(w) - 2, -1, -2):  # backwards, to meet the rows still in cache
+        d0, d1 = _rows(d, 0, j), _rows(d, 0, j + 1)
         for i in range(x.shape[1]):
-            ws = _rows(w, j, i)
-            ws = _add(_add(_add(_add(ws, x[0, i], d0), x[1, i], d1), x[2, i], d2), x[3, i], d3)
-            w[j, i], w[j + 1, i], w[j + 2, i], w[j + 3, i] = ws
+            xs = _rows(x, 0, i)
+            w[j, i], w[j + 1, i] = _dot(w[j, i], d0, xs), _dot(w[j + 1, i], d1, xs)
+
+
+@_compiled(inline=True)
+def _dot(total: float, u: Four, v: Four) -> float:
+    return total + u[0] * v[0] + u[1] * v[1] + u[2] * v[2] + u[3] * v[3]
 
 
 @_compiled("reassoc", inline=True)
