@@ -1,0 +1,64 @@
+"""The manual's code and the examples run, and say what they are shown to say."""
+
+import re
+import runpy
+
+import pytest
+
+from .helpers import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
+    )
+
+
+def test_the_readme_shows_real_output(capsys):
+    [code], [shown] = blocks(PAGES[0], "python"), blocks(PAGES[0], "text")
+    exec(code, {})
+    # Error bars follow the machine's rounding.
+    found, shown = (re.sub(r"\s+\de-\d+", "", text) for text in (capsys.readouterr().out, shown))
+    assert found == shown
+
+
+def test_the_readme_quotes_the_source():
+    files = "reference/gamma_theta.py", "vectorized/network.py"
+    for quoted, file in zip(blocks(PAGES[0], "py"), files, strict=True):
+        source = (ROOT / file).read_text("utf-8")
+        assert [line for line in quoted.splitlines() if line.strip() not in source] == []
+
+
+@pytest.mark.parametrize("code", blocks(ROOT / "docs/reference.md", "python"))
+def test_the_reference_page_runs(code, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(code, {})
+    assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "library", "words"),
+    [
+        ("gradient", "numpy", "b1 is 8.00 times too large"),
+        ("step", "numpy", "is W2 updated before the error is passed back"),
+        ("layer", "numpy", "ignores the upstream gradient"),
+        ("grading", "numpy", "widths=(1, 1, 1)"),
+        ("torch_function", "torch", "weight is transposed"),
+        ("jax_vjp", "jax", "x is 2.00 times too small"),
+    ],
+)
+def test_each_example_finds_its_bug_and_passes_once_fixed(name, library, words, capsys):
+    pytest.importorskip(library)
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+    out = " ".join(capsys.readouterr().out.split())
+    assert out.startswith("The gradient is wrong.")
+    assert words in out
+    assert out.endswith("Fixed: right")
