@@ -34,6 +34,19 @@ def test_a_step_may_work_in_place_or_return(rate):
     assert check_step(loss, lambda p: stepped(p, rate), P, rate=rate)
 
 
+def test_a_step_may_do_both_or_return_its_gradient():
+    def both(p):
+        p.wih[:], who = stepped(p)
+        return p.wih, who
+
+    def reporting(p):
+        three_layer.step(p, d := three_layer.gradient(p, X, T), 0.1)
+        return d
+
+    assert check_step(loss, both, P, rate=0.1)
+    assert check_step(loss, reporting, P, rate=0.1)
+
+
 def test_a_step_lost_in_rounding_is_inconclusive():
     report = check_step(loss, lambda p: stepped(p, 1e-14), P, rate=1e-14)
     assert (report.verdict, report.arrays["wih"].cause) == ("inconclusive", "rounding")
@@ -113,6 +126,7 @@ class Remembering:
         (lambda x, w: (x @ w, (x, w)), lambda up, cache: product_backward(*cache, up), INPUTS),
         ((layer := Remembering()).forward, layer.backward, INPUTS),
         (lambda x: (np.sin(x), x.sum()), lambda x, up: up[0] * np.cos(x) + up[1], INPUTS[0]),
+        (np.sin, lambda dout, x: (dout * np.cos(x),), INPUTS[0]),
         (np.exp, lambda x, up: up * np.exp(x), INPUTS[0].astype(np.float32)),
     ],
 )

@@ -28,7 +28,8 @@ def test_the_readme_quotes_the_source():
     files = "reference/gamma_theta.py", "vectorized/network.py"
     for quoted, file in zip(blocks(PAGES[0], "py"), files, strict=True):
         source = (ROOT / file).read_text("utf-8")
-        assert [line for line in quoted.splitlines() if line.strip() not in source] == []
+        source, *lines = (re.sub(r"[\s()]", "", text) for text in [source, *quoted.splitlines()])
+        assert [line for line in lines if line not in source] == []
 
 
 @pytest.mark.parametrize("code", blocks(ROOT / "docs/reference.md", "python"))

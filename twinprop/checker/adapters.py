@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -19,6 +20,7 @@ from .problem import Array, Problem
 from .report import Report
 
 P = TypeVar("P")
+UPSTREAM = {"upstream", "dout", "d_out", "dy", "grad", "grad_out", "grad_output", "g", "delta"}
 
 
 def check_step(
@@ -41,9 +43,13 @@ def check_step(
         before = problem.read(p)
         result = step(p)
         after = problem.read(p)
-        # A step that works in place may return anything, such as its loss.
-        if _same(before, after) and result is not None:
-            after = problem.read(result)
+        # A step that works in place may return anything, such as its loss or its gradient.
+        changed = [n for n, a in after.items() if not np.array_equal(a, before[n], equal_nan=True)]
+        if result is not None:
+            with suppress(*[InputError] if changed else []):
+                returned = problem.read(result)
+                if all(np.array_equal(returned[n], after[n]) for n in changed):
+                    after = returned
         if not moved:
             moved.update({n: rms(_change(a, after[n])) / (rms(a) or 1) for n, a in before.items()})
         return tree.builder(params)(_change(a, after[n]) / rate for n, a in before.items())
@@ -79,10 +85,6 @@ def _change(before: Array, after: Array) -> Array:
     return np.subtract(before, after, dtype=float) if before.shape == after.shape else after
 
 
-def _same(first: Mapping[str, Array], second: Mapping[str, Array]) -> bool:
-    return all(np.array_equal(a, second[name], equal_nan=True) for name, a in first.items())
-
-
 def check_layer(
     forward: Callable[..., Any],
     backward: Callable[..., Any],
@@ -100,6 +102,7 @@ def check_layer(
     takes, wants = _required(forward), _required(backward)
     spread = len(takes) > 1 and isinstance(inputs, Mapping | list | tuple)
     cached = wants[1:] == ["cache"]
+    upstream_first = [name in UPSTREAM for name in wants[:1] + wants[-1:]] == [True, False]
     cache = None
 
     def run(p: Any) -> Any:
@@ -115,7 +118,10 @@ def check_layer(
         elif len(wants) == 1:
             result = backward(upstream)
         else:
-            result = backward(*(_in_order(p, takes) if len(wants) > 2 else [p]), upstream)
+            given = _in_order(p, takes) if len(wants) > 2 else [p]
+            result = backward(*([upstream, *given] if upstream_first else [*given, upstream]))
+        if isinstance(p, np.ndarray) and isinstance(result, tuple) and len(result) == 1:
+            return result[0]
         if spread and isinstance(p, Mapping) and isinstance(result, tuple | list):
             return dict(zip(takes if set(takes) == set(p) else p, result, strict=False))
         return result

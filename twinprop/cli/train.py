@@ -57,7 +57,7 @@ def train(
     ] = None,
     start_rand_max: StartRandMax = None,
     engine: Annotated[
-        EngineName, typer.Option(help="All give the same model.")
+        EngineName, typer.Option(help="All make the same updates.")
     ] = EngineName.BLOCKED,
     out: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Save the model as .npz.")
