@@ -139,6 +139,14 @@ def test_a_softmax_backward_that_ones_would_pass():
     assert report.arrays["inputs"].cause == "zero"
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_upstream_gradient_does_not_repeat_the_inputs(seed):
+    x = np.random.default_rng(seed).uniform(-1, 1, 20)
+    assert (
+        check_layer(lambda x: np.maximum(x, 0), lambda x, up: up * (up > 0), x).verdict == "wrong"
+    )
+
+
 def test_an_upstream_gradient_that_is_ignored_or_misplaced():
     assert (
         check_layer(np.sin, lambda x, up: np.cos(x), INPUTS[0]).arrays["inputs"].cause == "upstream"

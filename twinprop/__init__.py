@@ -8,10 +8,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .checker.adapters import check_layer, check_step
     from .checker.autodiff import check_autodiff
     from .checker.check import assert_gradient, check_gradient
+    from .checker.layer import check_layer
     from .checker.report import Report
+    from .checker.step import check_step
     from .data.sources import read_data, read_digits
     from .errors import InputError
     from .model import Model, load_model
@@ -24,8 +25,8 @@ _MODULES = {
     "assert_gradient": "checker.check",
     "check_autodiff": "checker.autodiff",
     "check_gradient": "checker.check",
-    "check_layer": "checker.adapters",
-    "check_step": "checker.adapters",
+    "check_layer": "checker.layer",
+    "check_step": "checker.step",
     "load_model": "model",
     "read_data": "data.sources",
     "read_digits": "data.sources",

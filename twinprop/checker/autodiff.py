@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import InputError
 from . import tree
-from .adapters import check_pullback
+from .layer import check_pullback
 from .report import Report
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from .claim import measure_claims, measure_precision, rms
 from .diagnose import diagnose
 from .evidence import Evidence
-from .layers import layer_hint
+from .hints import layer_hint
 from .noise import EPS, EPS32, Noise, measure_noise
 from .probes import Prober, signed
 from .problem import Arrays, Problem

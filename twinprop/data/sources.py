@@ -45,7 +45,7 @@ def read_digits(source: PathName, *, pixels: int | None = None) -> Digits:
 def _locate(source: PathName | None) -> Path:
     if source is None:
         return BUNDLED
-    if source == "mnist":
+    if source == "mnist" and not Path(source).exists():
         from .download import fetch_mnist
 
         return fetch_mnist()

@@ -1,11 +1,9 @@
-"""Checks for code that is not a loss and gradient pair. Each builds one and examines it."""
+"""check_layer: turn a forward and backward pass into a loss and gradient, and examine those."""
 
 import inspect
-import math
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,75 +12,12 @@ from ..text import listed
 from . import tree
 from .check import examine
 from .claim import rms
-from .layers import split_at_fault
 from .probes import signed
 from .problem import Array, Problem
 from .report import Report
 
-P = TypeVar("P")
 UPSTREAM = {"upstream", "dout", "d_out", "dy", "grad", "grad_out", "grad_output", "g", "delta"}
-
-
-def check_step(
-    loss: Callable[[P], Any],
-    step: Callable[[P], Any],
-    params: P,
-    *,
-    rate: float,
-    every_entry: bool = False,
-) -> Report:
-    """Judge one step of plain gradient descent, by the gradient (before - after) / rate.
-
-    `step(params)` updates its argument in place, or returns the new arrays in the same form.
-    """
-    if not 0 < rate < math.inf:
-        raise InputError(f"rate must be the step's positive learning rate, not {rate}")
-    moved: dict[str, float] = {}  # how far the first step takes each array, relative to its size
-
-    def grad(p: P) -> Any:
-        before = problem.read(p)
-        result = step(p)
-        after = problem.read(p)
-        # A step that works in place may return anything, such as its loss or its gradient.
-        changed = [n for n, a in after.items() if not np.array_equal(a, before[n], equal_nan=True)]
-        if result is not None:
-            with suppress(*[InputError] if changed else []):
-                returned = problem.read(result)
-                if all(np.array_equal(returned[n], after[n]) for n in changed):
-                    after = returned
-        if not moved:
-            moved.update({n: rms(_change(a, after[n])) / (rms(a) or 1) for n, a in before.items()})
-        return tree.builder(params)(_change(a, after[n]) / rate for n, a in before.items())
-
-    problem = Problem(loss, grad, params, source="step")
-    rounding = {n: 2 * np.spacing(np.abs(p)).astype(float) / rate for n, p in problem.point.items()}
-    report = examine(problem, every_entry, rounding)
-
-    hints = list(report.hints)
-    if not any(moved.values()) and report.verdict == "wrong":
-        raise InputError(
-            "step changed nothing: it must update the arrays that it is given in place "
-            "(w -= ..., not w = w - ...), or return the new ones"
-        )
-    before, after = split_at_fault(list(report.arrays.values()))
-    if before and before[-1].worst:
-        # Weights that moved too early spoil the error by about as much as they moved.
-        _, claimed, measured, _ = before[-1].worst[0]
-        if abs(claimed - measured) < min(0.5, 30 * max(moved[a.name] for a in after)) * abs(
-            claimed
-        ):
-            hints.append(
-                f"The error is about as small as the step itself: is {after[0].name} updated "
-                "before the error is passed back through it?"
-            )
-    if any(a.cause == "stale" for a in report.arrays.values()):
-        hints.append("Momentum looks like this too: check with it turned off.")
-    return replace(report, hints=tuple(hints))
-
-
-def _change(before: Array, after: Array) -> Array:
-    """A step that broadcast an array to another shape is reported as having that shape."""
-    return np.subtract(before, after, dtype=float) if before.shape == after.shape else after
+SEED = 0x5EED_BACC  # an unusual one, lest the upstream gradient repeat the caller's own inputs
 
 
 def check_layer(
@@ -165,7 +100,7 @@ def check_pullback(
                     "forward must return arrays of floats and nothing else, or (outputs, cache) "
                     "for backward(upstream, cache)"
                 )
-            rng, build = np.random.default_rng(1), tree.builder(result)
+            rng, build = np.random.default_rng(SEED), tree.builder(result)
             upstream.extend(signed(rng, o.shape).astype(o.dtype) for o in outputs)
         return sum(
             float(np.vdot(u.astype(float), o)) for u, o in zip(upstream, outputs, strict=True)
