@@ -127,6 +127,7 @@ def chart(runs: Runs, peers: dict[str, Any]) -> Figure:
             r: find(runs, table="ladder", rung=r, network=network, task="training") for r in RUNGS
         }
         ours = {rung: time for rung, time in ours.items() if time}
+        ours["blocked descent"] = peers["training"][shape]["twinprop"]  # on the peers' own work
         theirs = {
             name: t for name, t in reversed(peers["training"][shape].items()) if name != "twinprop"
         }

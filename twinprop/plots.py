@@ -62,7 +62,7 @@ def _draw_curves(axes: Axes, arrays: list[ArrayReport]) -> None:
             lines += axes.loglog(steps, np.clip(errors, 1e-17, 1e6), style)
             names.append(f"{array.name}{list(array.worst[0].at)}: {array.verdict}")
     axes.set(xlabel="step size", ylabel="|central difference − claim|, relative")
-    axes.set_title("A right entry dips into a V; a wrong one levels off", size=10)
+    axes.set_title("A right entry dips toward zero; a wrong one levels off", size=10)
     axes.grid(alpha=0.3)
     if lines:
         for text in axes.legend(lines, names, fontsize=8).get_texts():

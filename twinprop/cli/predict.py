@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from ..errors import printable
 from .common import Json, say
 
 
@@ -32,4 +33,5 @@ def predict(
     else:
         typer.echo("\n".join(map(str, predictions)))
         if score:
-            say([f"accuracy {score.accuracy:.2%} on {len(predictions):,} rows of {digits.source}"])
+            where = f"{len(predictions):,} rows of {printable(digits.source)}"
+            typer.echo(f"accuracy {score.accuracy:.2%} on {where}")
