@@ -14,7 +14,7 @@ from vectorized.network import Array
 from .checker.check import check_gradient
 from .checker.report import ArrayReport, Verdict, overall
 from .data.sources import read_data
-from .loops import loops_of
+from .loops import loops_of, over_batch
 from .model import Model
 from .recipe import Recipe, make_recipe
 
@@ -48,24 +48,23 @@ def compare(network: str, **settings: Any) -> Comparison:
     model = Model.start(make_recipe(network, digits.pixels.shape[1], **settings))
     kind, loops = model.kind, loops_of(model.kind)
     x, y = model.inputs(digits.pixels), kind.targets(model.classes(digits.required_labels()))
-    samples = [(row, kind.loop_target(target)) for row, target in zip(x, y, strict=True)]
+    targets = [kind.loop_target(row) for row in y]
     p = loops.Parameters(**model.arrays)
 
     def loop_loss(p: Any) -> Any:
-        return sum(loops.loss(p, *sample) for sample in samples) / SAMPLES
+        return over_batch(loops, "loss", p, x, targets)
 
-    def loop_gradient(p: Any) -> list[Array]:
-        each = [loops.gradient(p, *sample) for sample in samples]
-        return [np.mean(arrays, axis=0) for arrays in zip(*each, strict=True)]
+    def loop_gradient(p: Any) -> Any:
+        return over_batch(loops, "gradient", p, x, targets)
 
     def matrix_gradient(p: Sequence[Array]) -> list[Array]:
         return kind.from_layers(vectorized.gradient(kind.to_layers(p), x, y))
 
     begun = time.perf_counter()
-    loops.gradient(p, *samples[0])
+    loops.gradient(p, x[0], targets[0])
     first_call = time.perf_counter() - begun
     seconds = {
-        "loops": _best_time(lambda: loops.gradient(p, *samples[0])),
+        "loops": _best_time(lambda: loops.gradient(p, x[0], targets[0])),
         "matrices": _best_time(lambda: vectorized.gradient(model.layers, x[:1], y[:1])),
     }
     seconds["compile"] = max(first_call - seconds["loops"], 0.0)

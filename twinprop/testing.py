@@ -19,7 +19,7 @@ from .checker import tree
 from .checker.check import check_gradient
 from .checker.report import ArrayReport, Report
 from .errors import InputError, printable
-from .loops import loops_of
+from .loops import loops_of, over_batch
 from .networks import network_named
 
 FUNCTIONS = ("forward", "loss", "gradient", "book_direction")
@@ -96,7 +96,8 @@ def check_network(
     forward, loss and book_direction are tested too, where it has them. If `batched`, x and y
     have a row for each sample, and losses and gradients are means.
     """
-    loops = loops_of(network_named(network))
+    kind = network_named(network)
+    loops = loops_of(kind)
     theirs: dict[str, Any] = {
         name: getattr(implementation, name, None) for name in FUNCTIONS if hasattr(loops, name)
     }
@@ -125,7 +126,6 @@ def check_network(
             cases(network, batched=batched), lambda c: bool(faults(c)), settings=settings
         )
     except hypothesis.errors.NoSuchExample:
-        kind = network_named(network)
         widths = (5, *range(4, 4 - len(kind.defaults["widths"]), -1), min(kind.outputs, 2))
         report = examine(Case(network, widths, 6 if batched else None))
         tested = ", ".join(name for name, function in theirs.items() if function)
@@ -147,14 +147,7 @@ def check_network(
 
 
 def _expected(name: str, loops: Any, case: Case, p: Any, *data: Any) -> Any:
-    function = getattr(loops, name)
-    if not case.batch:
-        return function(p, *data)
-    each = [function(p, *sample) for sample in zip(*data, strict=True)]
-    if name == "loss":
-        return np.mean(each)
-    stacked = [np.array(arrays) for arrays in zip(*each, strict=True)]
-    return stacked if name == "forward" else type(p)(*(a.mean(axis=0) for a in stacked))
+    return over_batch(loops, name, p, *data) if case.batch else getattr(loops, name)(p, *data)
 
 
 def _fault(name: str, function: Callable[..., Any], loops: Any, case: Case) -> str | None:

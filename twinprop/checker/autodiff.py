@@ -1,6 +1,5 @@
 """Check a custom derivative in torch or JAX. Neither is imported unless the arguments are its."""
 
-import inspect
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from ..errors import InputError
 from . import tree
-from .layer import check_pullback
+from .layer import check_pullback, parameters_of
 from .report import Report
 
 
@@ -115,9 +114,6 @@ def _some(params: dict[str, Any]) -> dict[str, Any]:
 
 def _names(function: Callable[..., Any], count: int) -> list[str]:
     """Call each argument what the function calls it."""
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except ValueError:  # some built-in functions have no signature
-        parameters = []
+    parameters = parameters_of(function)
     names = [p.name for p in parameters if p.kind == p.POSITIONAL_OR_KEYWORD and p.name != "ctx"]
     return [names[n] if n < len(names) else f"args[{n}]" for n in range(count)]

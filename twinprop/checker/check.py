@@ -42,12 +42,15 @@ def assert_gradient(
     return report
 
 
-def examine(problem: Problem, every_entry: bool, rounding: Arrays | None = None) -> Report:
+def examine(
+    problem: Problem, every_entry: bool, rounding: Arrays | None = None, *, layered: bool = True
+) -> Report:
     """Run the whole check. `rounding` is a known uncertainty of the claimed entries."""
     with problem.guarded():
         reports, hints = _examine(problem, every_entry, rounding or {})
     arrays = {name: reports[name] for name, array in problem.point.items() if array.size}
-    return Report(arrays, tuple(filter(None, [layer_hint(list(arrays.values())), *hints])))
+    pattern = layer_hint(list(arrays.values()), layered)
+    return Report(arrays, tuple(filter(None, [pattern, *hints])))
 
 
 def _examine(

@@ -30,6 +30,10 @@ def rms(values: Array) -> float:
     return top and top * math.sqrt(np.square(values / top).mean())
 
 
+def norm(values: Array) -> float:
+    return rms(values) * math.sqrt(values.size)
+
+
 def measure_precision(problem: Problem, claimed: Arrays, shake: Arrays) -> dict[str, float]:
     """Return the relative rounding of each claimed array, which may be float32 in disguise."""
     shown = {name: np.flatnonzero(g) for name, g in claimed.items()}

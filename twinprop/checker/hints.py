@@ -26,12 +26,15 @@ def split_at_fault(arrays: Sequence[ArrayReport]) -> tuple[list[ArrayReport], li
     return (before, after) if whole_layers else ([], [])
 
 
-def layer_hint(arrays: Sequence[ArrayReport]) -> str | None:
-    """Point at the stage of the backward pass that holds the fault."""
+def layer_hint(arrays: Sequence[ArrayReport], layered: bool) -> str | None:
+    """Point at the stage of the backward pass that holds the fault.
+
+    Only `layered` arrays can pass an error back: the inputs of one layer cannot.
+    """
     before, after = split_at_fault(arrays)
     if not before:
         return _other_hint(arrays)
-    if len(before) == 1 and before[0].cause in ("partial", "zero"):
+    if not layered or (len(before) == 1 and before[0].cause in ("partial", "zero")):
         return None
     if _numbered(arrays) and "[" not in after[0].name:
         origin = f"layer {_layer(after[0])}"

@@ -64,11 +64,15 @@ def check_layer(
     return check_pullback(run, pull, inputs, "inputs", every_entry)
 
 
-def _required(function: Callable[..., Any]) -> list[str]:
+def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
     try:
-        parameters = inspect.signature(function).parameters.values()
+        return list(inspect.signature(function).parameters.values())
     except ValueError:  # some built-in functions have no signature
         return []
+
+
+def _required(function: Callable[..., Any]) -> list[str]:
+    parameters = parameters_of(function)
     positional = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
     return [p.name for p in parameters if p.default is p.empty and p.kind in positional]
 
@@ -110,7 +114,7 @@ def check_pullback(
         return backward(p, build(u.copy() for u in upstream))
 
     problem = Problem(loss, grad, inputs, root, "backward")
-    report = examine(problem, every_entry)
+    report = examine(problem, every_entry, layered=False)
     suspects = [a for a in report.arrays.values() if a.verdict == "wrong" and a.cause != "stale"]
     if not suspects:
         return report
@@ -128,7 +132,7 @@ def check_pullback(
             arrays[array.name] = replace(array, cause="upstream", reason=reason)
         elif rms(h + 2 * g) > 1e-3 * rms(g):
             nonlinear.append(array.name)
-    hints = [hint for hint in report.hints if "passed back" not in hint]  # inputs are not layers
+    hints = list(report.hints)
     if nonlinear:
         hints.append(
             f"The gradient of {listed(nonlinear)} is not proportional to the upstream gradient: "

@@ -28,6 +28,11 @@ class Noise(NamedTuple):
         return EPS32 if self.single else EPS
 
 
+def last_place(value: float, single: bool) -> float:
+    """The gap between neighbouring numbers around `value`, in float32 if `single`."""
+    return math.ulp(value) * (EPS32 / EPS if single else 1)
+
+
 def differences(points: Array, order: int) -> Array:
     """Return rows that cancel polynomials below `order` and leave noise at its own size."""
     rows = np.eye(len(points))
@@ -41,7 +46,7 @@ FOURTH = differences(POINTS, 4)
 
 
 def measure_noise(line: Line, centre: float) -> Noise:
-    """Sample `line` in windows from 1e-13 to 0.1 wide, and find the level of its noise.
+    """Sample `line` in windows from 4e-12 to 0.13 wide, and find the level of its noise.
 
     Curvature and kinks grow with the window, but noise stays level. So noise is the highest
     level that two neighbouring windows share, which also finds float32 hidden inside float64.
@@ -57,10 +62,10 @@ def measure_noise(line: Line, centre: float) -> Noise:
     distinct, repeats = np.unique(values, return_counts=True)
     if (repeats > 1).sum() > 1:  # a staircase, whose treads may be wider than most windows
         found.append(0.3 * np.diff(distinct).min())
-    for (fine, _), (coarse, is_ragged) in pairwise(zip(levels, ragged, strict=True)):
+    for (fine, coarse), is_ragged in zip(pairwise(levels), ragged[1:], strict=True):
         if is_ragged and fine / 8 < coarse < fine * 8:
             found.append(max(fine, coarse))
 
     single = len(distinct) > 2 and bool((distinct.astype(np.float32) == distinct).all())
-    last_place = math.ulp(centre) * (2**29 if single else 1)
-    return Noise(centre, float(max([0.3 * last_place, *found])), single, len(distinct) == 1)
+    deviation = float(max([0.3 * last_place(centre, single), *found]))
+    return Noise(centre, deviation, single, len(distinct) == 1)

@@ -5,6 +5,7 @@ import numpy as np
 from ..text import listed
 from .evidence import Evidence
 from .problem import Array
+from .report import position
 
 PLURALS = {"entry": "entries", "row": "rows", "column": "columns"}
 
@@ -28,7 +29,7 @@ def describe_place(evidence: Evidence) -> str:
             every = np.unravel_index(np.arange(len(g)), shape)[axis]
             places.append((noun, [str(n) for n in lines], np.isin(every, lines)))
     if 0 < len(found) <= 5:
-        names = [str([int(n) for n in np.unravel_index(i, shape)]) for i in found]
+        names = [str(list(position(i, shape))) for i in found]
         places.append(("entry", names, np.isin(np.arange(len(g)), found)))
 
     for noun, names, inside in sorted(places, key=lambda place: place[2].sum()):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .claim import Claim, rms
+from .claim import Claim, norm, rms
 from .noise import EPS, Noise, measure_noise
 from .problem import Array, Line, Problem
 from .slope import SIGMAS, Ladder, Slope, measure_slope
@@ -89,7 +89,7 @@ class Prober:
             own = abs(float(self.point[i]))
         else:
             terms = claim.values[index] * weights
-            claimed, size = float(terms.sum()), rms(terms) * math.sqrt(len(terms))
+            claimed, size = float(terms.sum()), norm(terms)
             blur = _total(claim.blur[index] * weights)
             slack = _total(claim.slack[index] * weights) + claim.tolerance * abs(claimed)
             precision, own = PRECISION / math.sqrt(len(index)), 0.0
@@ -116,7 +116,7 @@ class Prober:
 
     def noise_far(self, probe: Probe) -> float:
         """Return the slope that noise could feign, if it has grown out at the steps used."""
-        line, h = self.line(probe.at, probe.weights), probe.slope.step / 9
+        line, h = self.line(probe.at, probe.weights), probe.slope.finest
         return SIGMAS * measure_noise(lambda t: line(h * (1 + t)), self.noise.centre).deviation / h
 
     def wander(self, probe: Probe) -> float:
@@ -133,7 +133,7 @@ class Prober:
 
         # A direction may lie on kinks that cancel. An entry that is wrong only here is wrong.
         here = mean_claim(4 * self.noise.eps * self.scale) if probe.is_entry else probe.claimed
-        strays = np.array([mean_claim(t * probe.slope.step / 9) - here for t in WITHIN])
+        strays = np.array([mean_claim(t * probe.slope.finest) - here for t in WITHIN])
         strays -= WITHIN**2 * (strays @ WITHIN**2) / (WITHIN**4).sum()
         return 4 * float(np.fmax.reduce(np.abs(strays), initial=0))
 
@@ -154,4 +154,4 @@ class Prober:
 
 def _total(errors: Array) -> float:
     """Bound a sum of errors that have random signs."""
-    return min(float(np.abs(errors).sum()), 4 * rms(errors) * math.sqrt(len(errors)))
+    return min(float(np.abs(errors).sum()), 4 * norm(errors))

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+import numpy as np
+
 from ..text import columns, sentences
 from .problem import Array
 
@@ -30,6 +32,11 @@ class Entry(NamedTuple):
     claimed: float
     measured: float
     error_bar: float
+
+
+def position(flat: int, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Turn an index into the flattened array into one that the user can type."""
+    return tuple(map(int, np.unravel_index(flat, shape)))
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from .claim import rms
-from .noise import Noise
+from .noise import Noise, last_place
 from .problem import Array, Problem
-from .report import ArrayReport, Entry, Finding
+from .report import ArrayReport, Entry, Finding, position
 from .slope import Ladder, measure_slope
 
 RANDOM = Finding(
@@ -43,7 +43,7 @@ def screen_loss(problem: Problem) -> tuple[float, Finding | None]:
 def is_steady(values: list[float]) -> bool:
     """Allow for threads that add in another order, which is only more rounding."""
     single = all(float(np.float32(value)) == value for value in values)
-    return bool(np.ptp(values) <= 16 * math.ulp(values[0]) * (2**29 if single else 1))
+    return bool(np.ptp(values) <= 16 * last_place(values[0], single))
 
 
 def unread(problem: Problem, centre: float) -> Finding | None:
@@ -95,8 +95,7 @@ def _nonfinite(problem: Problem, name: str, g: Array) -> ArrayReport | None:
             return None
     reason = f"is NaN or infinite in {len(bad)} of {g.size} entries: an overflow in exp, or 0/0?"
     worst = tuple(
-        Entry(tuple(map(int, np.unravel_index(i, g.shape))), float(g.flat[i]), math.nan, math.nan)
-        for i in bad[:5]
+        Entry(position(i, g.shape), float(g.flat[i]), math.nan, math.nan) for i in bad[:5]
     )
     return ArrayReport(name, g.shape, "wrong", "nonfinite", reason, worst=worst)
 

@@ -21,6 +21,11 @@ class Slope(NamedTuple):
     bend: float  # how far the slope turns over the smallest of them
     flaw: Flaw | None = None  # why there is no derivative to measure
 
+    @property
+    def finest(self) -> float:
+        """The smallest of the three steps."""
+        return self.step / RATIO**2
+
 
 class Window(NamedTuple):
     """What the three steps h, h/3 and h/9 show together."""

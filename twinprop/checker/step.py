@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -13,7 +12,7 @@ from . import tree
 from .check import examine
 from .claim import rms
 from .hints import split_at_fault
-from .problem import Array, Problem
+from .problem import Array, Arrays, Problem
 from .report import Report
 
 P = TypeVar("P")
@@ -35,20 +34,15 @@ def check_step(
         raise InputError(f"rate must be the step's positive learning rate, not {rate}")
     moved: dict[str, float] = {}  # how far the first step takes each array, relative to its size
 
+    build = tree.builder(params)
+
     def grad(p: P) -> Any:
         before = problem.read(p)
-        result = step(p)
-        after = problem.read(p)
-        # A step that works in place may return anything, such as its loss or its gradient.
-        changed = [n for n, a in after.items() if not np.array_equal(a, before[n], equal_nan=True)]
-        if result is not None:
-            with suppress(*[InputError] if changed else []):
-                returned = problem.read(result)
-                if all(np.array_equal(returned[n], after[n]) for n in changed):
-                    after = returned
+        after = _stepped(problem, before, p, step(p))
+        changes = {name: _change(array, after[name]) for name, array in before.items()}
         if not moved:
-            moved.update({n: rms(_change(a, after[n])) / (rms(a) or 1) for n, a in before.items()})
-        return tree.builder(params)(_change(a, after[n]) / rate for n, a in before.items())
+            moved.update({name: rms(d) / (rms(before[name]) or 1) for name, d in changes.items()})
+        return build(change / rate for change in changes.values())
 
     problem = Problem(loss, grad, params, source="step")
     rounding = {n: 2 * np.spacing(np.abs(p)).astype(float) / rate for n, p in problem.point.items()}
@@ -73,6 +67,22 @@ def check_step(
     if any(a.cause == "stale" for a in report.arrays.values()):
         hints.append("Momentum looks like this too: check with it turned off.")
     return replace(report, hints=tuple(hints))
+
+
+def _stepped(problem: Problem, before: Arrays, argument: Any, result: Any) -> Arrays:
+    """Find the new arrays in what the step returned, or else in its argument."""
+    after = problem.read(argument)
+    if result is None:
+        return after
+    # A step that works in place may return anything, such as its loss or its gradient.
+    changed = [n for n, a in after.items() if not np.array_equal(a, before[n], equal_nan=True)]
+    try:
+        returned = problem.read(result)
+    except InputError:
+        if changed:
+            return after
+        raise
+    return returned if all(np.array_equal(returned[n], after[n]) for n in changed) else after
 
 
 def _change(before: Array, after: Array) -> Array:

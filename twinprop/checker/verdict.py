@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from .claim import rms
+from .claim import norm
 from .evidence import Evidence, as_matrix
 from .probes import Probe
 from .problem import Array
-from .report import ArrayReport, Entry, Finding, Verdict
+from .report import ArrayReport, Entry, Finding, Verdict, position
 
 FLAWS = {
     "kink": "sits on a kink of the loss{}, where no derivative exists: move off the tie or zero",
@@ -51,7 +51,7 @@ def judge(evidence: Evidence, diagnosis: Finding | None) -> ArrayReport:
         entries = [p for p in entries if p.excess > 1] or entries[:1]
     worst = tuple(
         Entry(
-            _position(evidence, p),
+            position(p.at[0], evidence.prober.shape),
             p.claimed,
             math.nan if p.slope.flaw else p.slope.value,
             math.nan if p.slope.flaw else p.bar,
@@ -95,10 +95,6 @@ def _interest(probe: Probe) -> tuple[bool, bool, float]:
     return probe.excess > 1, bool(probe.slope.flaw), gap
 
 
-def _position(evidence: Evidence, entry: Probe) -> tuple[int, ...]:
-    return tuple(map(int, np.unravel_index(entry.at[0], evidence.prober.shape)))
-
-
 def _curve(evidence: Evidence, entry: Probe) -> Array:
     """How far plain central differences are from the claim, at a range of steps."""
     line = evidence.prober.line(entry.at, entry.weights)
@@ -113,6 +109,5 @@ def _error_map(evidence: Evidence) -> Array:
     doubtful = evidence.failing or evidence.flawed
     errors = np.full(evidence.size, np.nan if doubtful else 0.0, np.float32)
     for p in evidence.tiles + evidence.entries if doubtful else ():
-        spread = rms(p.weights) * math.sqrt(len(p.at))
-        errors[p.at] = np.nan if p.slope.flaw else (p.excess > 1) * p.gap / spread
+        errors[p.at] = np.nan if p.slope.flaw else (p.excess > 1) * p.gap / norm(p.weights)
     return errors.reshape(as_matrix(evidence.prober.shape))
