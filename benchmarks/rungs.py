@@ -10,8 +10,8 @@ import numpy as np
 import vectorized
 from tests.helpers import LOOPS, assert_close, interpreted
 from twinprop import Model, read_data
-from twinprop.engines import ENGINES
-from twinprop.recipe import make_recipe
+from twinprop.training.engines import ENGINES
+from twinprop.training.recipe import make_recipe
 
 from .hoisted import GRADIENTS
 

@@ -6,7 +6,7 @@ A call may take many digits, so the number is in each name, and in extra_info.
 import pytest
 
 from tests.helpers import python
-from twinprop.networks import NETWORKS
+from twinprop.training.networks import NETWORKS
 
 from .rungs import RUNGS, Work, validate
 

@@ -23,6 +23,7 @@ def run(monkeypatch, capsys):
     def run(*args):
         monkeypatch.setattr(sys, "argv", ["twinprop", *map(str, args)])
         monkeypatch.setattr(sys, "path", sys.path.copy())
+        monkeypatch.setattr("signal.signal", lambda *_: None)
         with pytest.raises(SystemExit) as stop:
             main()
         return stop.value.code or 0, *capsys.readouterr()

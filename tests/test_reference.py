@@ -6,8 +6,8 @@ import pytest
 
 import vectorized
 from reference import gamma_theta, three_layer
-from twinprop.networks import NETWORKS
 from twinprop.testing import Case
+from twinprop.training.networks import NETWORKS
 
 from .helpers import DATA, LOOPS, assert_close, interpreted
 

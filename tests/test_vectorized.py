@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import vectorized
-from twinprop.engines import ENGINES
 from twinprop.testing import layer_stacks
+from twinprop.training.engines import ENGINES
 from vectorized import Layer
 
 from .helpers import assert_close, python

@@ -1,37 +1,17 @@
-"""Pictures of a report and of a training run. Needs the plot extra."""
+"""Pictures of a report. Needs the plot extra."""
 
 import math
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
 
 from .checker.report import ArrayReport, Report
-from .data.files import PathName, atomic, check_writable, fault
-from .errors import InputError
+from .figures import LITERAL, Figure, MaxNLocator, saved
+from .files import PathName
 
-try:
-    from matplotlib import colormaps
-    from matplotlib.axes import Axes
-    from matplotlib.colors import ListedColormap
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import MaxNLocator, PercentFormatter
-except ImportError:
-    raise InputError('plots need matplotlib: pip install ".[plot]" in the checkout') from None
-
-if TYPE_CHECKING:
-    from .training import Run
-
-FORMATS = (".png", ".svg", ".pdf")
 MOST_ARRAYS = 12
-LITERAL: Any = {"parse_math": False}  # a $ in a user's name is not a formula
-
-
-def check_plot(path: PathName) -> None:
-    """Fail now, and not after the work, if no picture can be saved there."""
-    if Path(path).suffix.lower() not in FORMATS:
-        raise fault(path, f"a plot's name must end in {', '.join(FORMATS)}")
-    check_writable(path)
 
 
 def plot_report(report: Report, path: PathName | None) -> Figure:
@@ -50,7 +30,7 @@ def plot_report(report: Report, path: PathName | None) -> Figure:
     )
     for n, array in enumerate(arrays):
         _draw_map(right.add_subplot(down, across, n + 1), array)
-    return _saved(figure, path)
+    return saved(figure, path)
 
 
 def _draw_curves(axes: Axes, arrays: list[ArrayReport]) -> None:
@@ -96,39 +76,3 @@ def _draw_map(axes: Axes, array: ArrayReport) -> None:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
     axes.tick_params(labelsize=8)
-
-
-def plot_run(run: "Run", path: PathName | None) -> Figure:
-    """Draw the loss and accuracy after each epoch, and the confusion matrix."""
-    figure = Figure((13, 4), layout="constrained")
-    loss, accuracy, matrix = figure.subplots(1, 3)
-    epochs, losses, seen, unseen = zip(*run.epochs, strict=True)
-    loss.plot(epochs, losses, "o-")
-    loss.set(title="Training loss", ylim=(0, None))
-    accuracy.plot(epochs, seen, "o-", label="training")
-    if run.test_accuracy is not None:
-        accuracy.plot(epochs, unseen, "o-", label="test")
-    accuracy.set_title("Accuracy")
-    accuracy.yaxis.set_major_formatter(PercentFormatter(1))
-    accuracy.legend()
-    for axes in (loss, accuracy):
-        axes.set_xlabel("epoch")
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-
-    names = run.model.class_names
-    matrix.imshow(run.confusion, "Blues")
-    matrix.set(title=run.confusion_title, xlabel="answer", ylabel="true class")
-    matrix.set_xticks(range(len(names)), names)
-    matrix.set_yticks(range(len(names)), names)
-    for (row, column), count in np.ndenumerate(run.confusion):
-        colour = "white" if count > run.confusion.max() / 2 else "black"
-        matrix.text(column, row, count, ha="center", va="center", size=7, color=colour)
-    return _saved(figure, path)
-
-
-def _saved(figure: Figure, path: PathName | None) -> Figure:
-    if path is not None:
-        check_plot(path)
-        with atomic(path) as file:
-            figure.savefig(file, format=Path(path).suffix[1:].lower(), dpi=110)
-    return figure

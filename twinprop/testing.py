@@ -19,8 +19,8 @@ from .checker import tree
 from .checker.check import check_gradient
 from .checker.report import ArrayReport, Report
 from .errors import InputError, printable
-from .loops import loops_of, over_batch
-from .networks import network_named
+from .training.loops import loops_of, over_batch
+from .training.networks import network_named
 
 FUNCTIONS = ("forward", "loss", "gradient", "book_direction")
 

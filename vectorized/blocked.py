@@ -10,6 +10,7 @@ n counts layers, i a layer's inputs, j its outputs, and s and t the samples of a
 
 import functools
 import math
+import pickle
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar, cast
 
@@ -64,7 +65,12 @@ def sgd(
     block = _aligned(1, BLOCK, x.shape[1])[0]
     x, y = _frozen(x), _frozen(y)
     book = rule == "book"
-    _descend(w, v, theta, np.array(widths), block, a, error, x, y, float(rate), theta_rates, book)
+    given = w, v, theta, np.array(widths), block, a, error, x, y, float(rate), theta_rates, book
+    try:
+        _descend(*given)
+    except (EOFError, pickle.UnpicklingError):  # numba's cache was cut off: start it afresh
+        cast(Any, _descend).recompile()
+        _descend(*given)
     return tuple(Layer(m.copy("K"), None if b is None else b.copy()) for m, b in held)
 
 
@@ -83,21 +89,21 @@ def _frozen(data: Array) -> Array:
     return view
 
 
-def _compiled(*flags: str, inline: bool = False) -> Callable[[F], F]:
+def _compiled(*flags: str, inline: bool = False, cache: bool = False) -> Callable[[F], F]:
     """Compile with fused multiply-adds and the given flags. NaN and infinity keep working."""
 
     def decorate(function: F) -> F:
         options: Any = {"fastmath": {"contract", *flags}, "forceinline": inline}
         jit = functools.partial(njit, error_model="numpy", nogil=True, **options)
         try:
-            return cast(F, jit(cache=True)(function))
+            return cast(F, jit(cache=cache)(function))
         except RuntimeError:  # no writable folder: compile on every run
             return cast(F, jit()(function))
 
     return decorate
 
 
-@_compiled()
+@_compiled(cache=True)  # with all that it calls
 def _descend(
     w: Array,
     v: Array,

@@ -155,7 +155,7 @@ def _factor(claimed_over_true: float) -> str:
     digits = 2 if factor > 1.1 else -math.floor(math.log10(max(factor - 1, 1e-9)) + 0.01)
     shown = f"{factor:.{digits}f}" if factor < 1e6 else f"{factor:.3g}"
     if abs(factor - 2) < 0.01:
-        guess = "the 2 from a square, or the loss's ½?"
+        guess = "the 2 from a square, or the loss's 1/2?"
     elif factor > 2 and abs(factor - round(factor)) < 0.01:
         guess = "a sum where the loss takes a mean?" if size > 1 else "a mean where it needs a sum?"
     else:

@@ -112,11 +112,11 @@ class Report:
         return plot_report(self, path)
 
     def _table(self) -> str:
-        rows = [["array", "shape", "verdict", "detects", "worst at", "claimed", "measured", "±"]]
+        rows = [["array", "shape", "verdict", "detects", "worst at", "claimed", "measured", "+/-"]]
         wrong = sum(array.verdict == "wrong" for array in self.arrays.values())
         each = 3 if len(self.arrays) + 2 * wrong <= 12 else 1
         for array in self.arrays.values():
-            shape = "×".join(map(str, array.shape)) or "scalar"
+            shape = "x".join(map(str, array.shape)) or "scalar"
             head = [array.name, shape, array.verdict, _number(array.detectable, 1)]
             shown = array.worst[: each if array.verdict == "wrong" else 1]
             for at, claimed, measured, bar in shown:

@@ -1,14 +1,16 @@
 """The command line. Each command imports what it needs as it runs, so that --help is quick."""
 
 import sys
+from typing import Annotated
 
 import typer
 
-from ..errors import InputError
+from ..errors import InputError, printable
 from .check import check
 from .common import UNUSABLE
 from .compare import compare
 from .predict import predict
+from .terminal import tolerant_terminal
 from .train import train
 
 app = typer.Typer(
@@ -21,9 +23,32 @@ for command in (compare, check, train, predict):
     app.command()(command)
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"twinprop {version('twinprop')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
-    try:
-        app()
-    except InputError as error:
-        print(f"twinprop: {error}", file=sys.stderr)
+    with tolerant_terminal():
+        try:
+            app()
+        except InputError as error:
+            cause = str(error)
+        except MemoryError as error:
+            cause = f"out of memory: use smaller widths or less data. {error}"
+        except OSError as error:
+            cause = printable(f"{error.filename or 'a file'}: {error.strerror or error}")
+        print(f"twinprop: {cause}", file=sys.stderr)
         sys.exit(UNUSABLE)

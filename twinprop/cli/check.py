@@ -13,6 +13,7 @@ import typer
 
 from ..errors import InputError, printable
 from .common import STATUS, Json, Plot
+from .outputs import check_plot
 
 if TYPE_CHECKING:
     from ..checker.report import Report
@@ -34,8 +35,6 @@ def check(
     """
     try:
         if plot:
-            from ..plots import check_plot
-
             check_plot(plot)
         with redirect_stdout(sys.stderr):  # the file's own prints must not mix with the report
             report = _run(file, every_entry)
@@ -43,17 +42,17 @@ def check(
             report.plot(plot)
     except InputError as error:
         if as_json:
-            typer.echo(json.dumps({"verdict": "unusable", "error": str(error)}))
+            print(json.dumps({"verdict": "unusable", "error": str(error)}))
         raise
-    typer.echo(report.to_json() if as_json else str(report))
+    print(report.to_json() if as_json else str(report))
     raise typer.Exit(STATUS[report.verdict])
 
 
 def _run(file: Path, every_entry: bool) -> "Report":
     from ..checker.check import check_gradient
-    from ..data.files import fault
+    from ..files import expanded, fault
 
-    if not file.is_file():
+    if not (file := expanded(file)).is_file():
         raise fault(file, "is not a file")
     if file.suffix == ".ipynb":
         raise fault(file, "is a notebook: call twinprop.check_gradient in a cell instead")

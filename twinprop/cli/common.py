@@ -1,9 +1,11 @@
 """Options, exit statuses and printing that the commands share."""
 
 import re
+import sys
 import textwrap
 from collections.abc import Iterable
 from enum import StrEnum
+from importlib import machinery, util
 from pathlib import Path
 from typing import Annotated
 
@@ -42,7 +44,13 @@ def parse_widths(text: str | None) -> list[int] | None:
 
 def say(paragraphs: Iterable[str], err: bool = False) -> None:
     for text in paragraphs:
-        typer.echo(
-            textwrap.fill(printable(text), 80, break_long_words=False, break_on_hyphens=False),
-            err=err,
-        )
+        lines = textwrap.fill(printable(text), 80, break_long_words=False, break_on_hyphens=False)
+        print(lines, file=sys.stderr if err else sys.stdout)
+
+
+def prefer_our_twins() -> None:
+    """Load our vectorized package, even where a student's vectorized.py comes first on the path."""
+    spec = machinery.PathFinder.find_spec("vectorized", [str(Path(__file__).parents[2])])
+    if spec and spec.loader and spec.name not in sys.modules:
+        sys.modules[spec.name] = util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[spec.name])

@@ -7,10 +7,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..text import columns, sentences
-from .common import STATUS, Json, NetworkName, Seed, StartRandMax, Widths, parse_widths, say
+from .common import (
+    STATUS,
+    Json,
+    NetworkName,
+    Seed,
+    StartRandMax,
+    Widths,
+    parse_widths,
+    prefer_our_twins,
+    say,
+)
 
 if TYPE_CHECKING:
-    from ..compare import Comparison
+    from ..twins.compare import Comparison
 
 
 def compare(
@@ -24,9 +34,10 @@ def compare(
 
     Exits with 0 for right, 1 for wrong, 2 for unusable options and 3 for inconclusive.
     """
+    prefer_our_twins()
     from ..checker.report import overall
-    from ..compare import compare
-    from ..networks import NETWORKS
+    from ..training.networks import NETWORKS
+    from ..twins.compare import compare
 
     sizes = parse_widths(widths)
     kinds = [kind for kind in NETWORKS.values() if network in (None, kind.name)]
@@ -46,11 +57,11 @@ def compare(
     verdict = overall([result.verdict for result in results])
     if as_json:
         networks = {result.recipe.network: _plain(result) for result in results}
-        typer.echo(json.dumps({"verdict": verdict, "networks": networks}))
+        print(json.dumps({"verdict": verdict, "networks": networks}))
     else:
         for result in results:
             _show(result)
-        typer.echo(f"Verdict: {verdict}")
+        print(f"Verdict: {verdict}")
     raise typer.Exit(STATUS[verdict])
 
 
@@ -68,7 +79,7 @@ def _plain(result: "Comparison") -> dict[str, Any]:
 
 
 def _show(result: "Comparison") -> None:
-    from ..recipe import dashed
+    from ..training.recipe import dashed
 
     table = [["array", "loops vs matrices", "loops vs differences", "matrices vs differences"]]
     for name, row in result.rows.items():
@@ -79,17 +90,17 @@ def _show(result: "Comparison") -> None:
         table.append(
             [name, f"{'agree to' if row.agree else 'DIFFER by'} {row.difference:.0e}", *checks]
         )
-    typer.echo(f"{result.recipe.network} {dashed(result.recipe.widths)}")
-    typer.echo(columns(table, "<<<<"))
+    print(f"{result.recipe.network} {dashed(result.recipe.widths)}")
+    print(columns(table, "<<<<"))
     say(
         sentences(
             {name: row.loops.reason or row.matrices.reason for name, row in result.rows.items()}
         )
     )
     seconds = result.seconds
-    typer.echo(
-        f"One gradient: loops {seconds['loops'] * 1e6:,.0f} µs, matrices "
-        f"{seconds['matrices'] * 1e6:,.0f} µs. Compiling the loops: {seconds['compile']:.1f} s."
+    print(
+        f"One gradient: loops {seconds['loops'] * 1e6:,.0f} us, matrices "
+        f"{seconds['matrices'] * 1e6:,.0f} us. Compiling the loops: {seconds['compile']:.1f} s."
     )
     if ratios := result.book_ratios:
         say(
@@ -99,4 +110,4 @@ def _show(result: "Comparison") -> None:
                 f"{ratios['who']:.1f} times for who."
             ]
         )
-    typer.echo()
+    print()

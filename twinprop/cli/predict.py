@@ -7,31 +7,54 @@ from typing import Annotated
 import typer
 
 from ..errors import printable
-from .common import Json, say
+from .common import Json, Plot, prefer_our_twins, say
+from .outputs import check_plot
 
 
 def predict(
     model: Annotated[Path, typer.Argument(help="A model from twinprop train --out.")],
-    file: Annotated[str, typer.Argument(help="Digits in any format that train reads.")],
+    files: Annotated[
+        list[str], typer.Argument(help="Pictures of one digit each, or anything that train reads.")
+    ],
+    plot: Plot = None,
     as_json: Json = False,
 ) -> None:
-    """Print a prediction for each row, and the accuracy if the file has labels."""
-    from ..data.sources import read_digits
-    from ..model import load_model
+    """Print a prediction for each picture or row, and the accuracy if there are labels."""
+    prefer_our_twins()
+    import numpy as np
 
+    from ..data.sources import read_digits
+    from ..training.model import load_model
+
+    if plot:
+        check_plot(plot, files)
     loaded = load_model(model)
-    digits = read_digits(file, pixels=loaded.recipe.widths[0])
-    score = None if digits.labels is None else loaded.score(digits)
-    predictions = (score.predictions if score else loaded.predict(digits)).tolist()
-    notes = list(digits.notes)
+    sets = [read_digits(file, pixels=loaded.recipe.widths[0]) for file in files]
+    answers = [(digits, loaded.predict(digits)) for digits in sets]
+    scored = [
+        (d.source, found == loaded.classes(d.labels))
+        for d, found in answers
+        if d.labels is not None
+    ]
+    accuracy = float(np.concatenate([hits for _, hits in scored]).mean()) if scored else None
+    lines = [
+        f"{printable(digits.source)}: {answer}" if digits.is_picture else str(answer)
+        for digits, found in answers
+        for answer in found.tolist()
+    ]
+    if plot:
+        from ..training.plots import plot_images
+
+        plot_images(np.concatenate([digits.pixels for digits in sets]), lines, plot)
+
+    notes = [note for digits in sets for note in digits.notes]
     if loaded.recipe.positive:
         notes.append(f"1 stands for the digits {loaded.class_names[1]}, and 0 for the others.")
     say(notes, err=True)
     if as_json:
-        accuracy = score.accuracy if score else None
-        typer.echo(json.dumps({"predictions": predictions, "accuracy": accuracy, "notes": notes}))
+        predictions = np.concatenate([found for _, found in answers]).tolist()
+        print(json.dumps({"predictions": predictions, "accuracy": accuracy, "notes": notes}))
     else:
-        typer.echo("\n".join(map(str, predictions)))
-        if score:
-            where = f"{len(predictions):,} rows of {printable(digits.source)}"
-            typer.echo(f"accuracy {score.accuracy:.2%} on {where}")
+        print("\n".join(lines))
+        for source, hits in scored:
+            print(f"accuracy {hits.mean():.2%} on {len(hits):,} rows of {printable(source)}")

@@ -2,20 +2,30 @@
 
 import json
 import re
-import zipfile
+import signal
 from dataclasses import asdict
 from enum import StrEnum
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ..errors import InputError, printable
 from ..text import columns
-from .common import Json, NetworkName, Plot, Seed, StartRandMax, Widths, parse_widths, say
+from .common import (
+    Json,
+    NetworkName,
+    Plot,
+    Seed,
+    StartRandMax,
+    Widths,
+    parse_widths,
+    prefer_our_twins,
+    say,
+)
+from .outputs import check_out, check_plot
 
 if TYPE_CHECKING:
-    from ..training import Epoch, Run
+    from ..training.run import Epoch, Run
 
 
 class RuleName(StrEnum):
@@ -66,20 +76,21 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a network one sample at a time, by its published recipe."""
+    prefer_our_twins()
     from rich.console import Console
     from rich.progress import Progress
 
     from ..data.sources import read_data
-    from ..training import train
+    from ..training.run import train
 
     if positive is not None and not re.fullmatch(r"[0-9](, ?[0-9])*", positive):
         raise InputError(f"--positive takes digits, as in 1,3,5,7,9, not {positive!r}")
     sizes = parse_widths(widths)
     if out is not None:
-        _check_out(out, [data, test, plot])
+        check_out(out, plot)
+        if hasattr(signal, "SIGHUP"):  # a terminal that closes must not cost the model
+            signal.signal(signal.SIGHUP, signal.SIG_IGN)
     if plot:
-        from ..plots import check_plot
-
         check_plot(plot)
     digits = read_data(data, test)
 
@@ -103,7 +114,7 @@ def train(
     if out is not None:
         run.model.save(out)
     if plot:
-        from ..plots import plot_run
+        from ..training.plots import plot_run
 
         plot_run(run, plot)
 
@@ -115,28 +126,12 @@ def train(
             "confusion": None if run.test_accuracy is None else run.confusion.tolist(),
             "notes": run.notes,
         }
-        typer.echo(json.dumps(result))
+        print(json.dumps(result))
         say(run.notes, err=True)
     else:
         _show(run, len(digits.train.pixels))
         if out is not None:
-            typer.echo(f"Saved to {printable(out)}")
-
-
-def _check_out(out: str, others: list[str | Path | None]) -> None:
-    from ..data.files import check_writable, fault
-
-    check_writable(out)
-    path = Path(out).resolve()
-    if any(other and Path(other).resolve() == path for other in others):
-        raise fault(out, "is also named for data or the plot: choose another --out")
-    if (
-        path.exists()
-        and path.stat().st_size
-        and path.suffix != ".npz"
-        and not zipfile.is_zipfile(path)
-    ):
-        raise fault(out, "exists and is not a model: choose another --out")
+            print(f"Saved to {printable(out)}")
 
 
 def _epoch_line(epoch: "Epoch") -> str:
@@ -147,12 +142,12 @@ def _epoch_line(epoch: "Epoch") -> str:
 
 
 def _show(run: "Run", count: int) -> None:
-    from ..recipe import dashed
+    from ..training.recipe import dashed
 
     recipe, names = run.model.recipe, run.model.class_names
     rows = [[name, *map(str, row)] for name, row in zip(names, run.confusion, strict=True)]
-    typer.echo(f"\n{run.confusion_title}: a row for each true class, a column for each answer")
-    typer.echo(columns([["", *names], *rows], ">" * (len(names) + 1)) + "\n")
+    print(f"\n{run.confusion_title}: a row for each true class, a column for each answer")
+    print(columns([["", *names], *rows], ">" * (len(names) + 1)) + "\n")
     rule = "the true gradient"
     if recipe.rule == "book":
         rule = "the book's rule, which is not the gradient of its loss (see --rule)"

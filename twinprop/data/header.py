@@ -3,12 +3,14 @@
 import csv
 import math
 import re
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from .files import fault
+from ..files import fault
+from ..text import listed
 
 LABEL_NAMES = {"label", "labels", "class", "target", "digit", "y"}
 INDEX_NAME = re.compile(r"|id|index|imageid|unnamed: [\d.]+")
@@ -24,8 +26,8 @@ class Layout(NamedTuple):
     first: int  # the number of lines above the first image
     width: int
     columns: list[int]  # those to keep, in order
-    has_header: bool
     names_label: bool  # if so, the label is the first of `columns`
+    notes: list[str]
 
 
 def find_layout(path: Path, head: list[Line], pixels: int | None) -> Layout:
@@ -43,31 +45,66 @@ def find_layout(path: Path, head: list[Line], pixels: int | None) -> Layout:
     if width < 2:
         raise fault(path, "has one column: separate the cells by commas, semicolons or tabs")
 
-    names = [cell.lower().lstrip("# ") for cell in table[first - 1]] if first else []
+    names = [cell.lstrip("# ") for cell in table[first - 1]] if first else []
+    starts = [cells[0] for cells in table[first:]]
+    never_repeats = len(set(starts)) == len(starts)
+    if len(names) == width - 1 and never_repeats and len(starts) > 1:  # as R writes row names
+        names.insert(0, "")
     if len(names) == width:
-        labels, others = _named_columns(names)
-        if len(labels) > 1 or not others:
-            raise fault(path, "the header needs pixels and at most one label", head[first - 1].row)
-        return Layout(delimiter, first, width, labels + others, True, bool(labels))
+        labels, others, notes = _named_columns(path, head[first - 1].row, names, pixels)
+        return Layout(delimiter, first, width, labels + others, bool(labels), notes)
     if len(names) > max(width / 2, 4):
         cause = f"the header has {len(names)} columns, but the rows have {width}"
         raise fault(path, cause, head[first - 1].row)
-    never_repeats = len({cells[0] for cells in table[first:]}) == len(lengths)
-    has_index = never_repeats and is_image(width - 2, pixels)
-    return Layout(delimiter, first, width, list(range(has_index, width)), False, False)
+
+    notes = [f"The text above row {head[first].row} of {path} was skipped as a title."] * (
+        first > 0
+    )
+    all_text = len(starts) > 1 and all(number(cell) is None for cell in starts)
+    no_labels = len(starts) > 10 or all_text  # ten digits cannot fill more rows without a repeat
+    has_index = never_repeats and (
+        is_image(width - 2, pixels) or (no_labels and is_image(width - 1, pixels))
+    )
+    if has_index:
+        notes.append(f"The first column of {path} never repeats: dropped as an index.")
+    elif width > 200 and not pixels and any(is_image(width - n, None) for n in (2, 3)):
+        cause = "has more columns than a label and a square image: add a header that names them"
+        raise fault(path, cause)
+    return Layout(delimiter, first, width, list(range(has_index, width)), False, notes)
 
 
-def _named_columns(names: list[str]) -> tuple[list[int], list[int]]:
-    """Return the label columns, and the pixel columns in the order that their names give."""
-    labels = [n for n, name in enumerate(names) if name in LABEL_NAMES]
-    others = [n for n, name in enumerate(names) if name not in LABEL_NAMES]
-    others = [n for n in others if not INDEX_NAME.fullmatch(names[n])]
+def _named_columns(
+    path: Path, row: int, names: list[str], pixels: int | None
+) -> tuple[list[int], list[int], list[str]]:
+    """Return the label's column, the others in the order that their names give, and notes."""
+    labels = [n for n, name in enumerate(names) if name.lower() in LABEL_NAMES]
+    others = [n for n, name in enumerate(names) if not INDEX_NAME.fullmatch(name.lower())]
+    others = [n for n in others if n not in labels]
+    if len(labels) > 1 or not others:
+        raise fault(path, "the header needs pixels and at most one label", row)
+    if all(number(names[n]) is not None for n in others) and not labels:
+        return [], others, [f"Row {row} of {path} counts up: taken as a header, not an image."]
+
+    # The pixels' names are alike but for their numbers.
+    patterns = {n: re.sub(r"\d+", "0", names[n].lower()) for n in others}
+    [(usual, count)] = Counter(patterns.values()).most_common(1)
+    unlike, notes = [n for n in others if patterns[n] != usual], []
+    if unlike and count > len(others) / 2 and not is_image(len(others), pixels):
+        shown = listed([repr(names[n][:20]) for n in unlike[:5]])
+        if labels:
+            notes.append(f"In {path}, {shown} is named unlike the pixels: left out.")
+        elif len(unlike) == 1 and is_image(count, pixels):
+            notes.append(f"In {path}, {shown} is named unlike the pixels: taken as the label.")
+            labels = unlike
+        elif len(unlike) > 1:
+            raise fault(path, f"{shown} are not pixels: call the label's column 'label'", row)
+        others = [n for n in others if n not in unlike] if labels else others
     keys = {n: [int(part) for part in re.findall(r"\d{1,9}", names[n])] for n in others}
-    alike = len({re.sub(r"\d+", "", names[n]) for n in others}) == 1
     # Names such as x3_y0 count the column first, and are in order as they stand.
+    alike = all(patterns[n] == usual for n in others)
     if alike and others != sorted(others, key=lambda n: keys[n][::-1]):
         others.sort(key=keys.__getitem__)
-    return labels, others
+    return labels, others, notes
 
 
 def split(path: Path, line: Line, delimiter: str | None) -> list[str]:
@@ -92,12 +129,9 @@ def is_image(columns: int, pixels: int | None) -> bool:
 
 def _is_data(line: Line, cells: list[str]) -> bool:
     """A damaged row is still mostly numbers. The numbers in a header count up, if it has any."""
-    numbers = [n for cell in cells if (n := number(cell)) is not None]
-    if (
-        len(numbers) > 3
-        and numbers[0] in (0, 1)
-        and np.array_equal(numbers, numbers[0] + np.arange(len(numbers)))
-    ):
+    numbers = [n for cell in cells if (n := number(cell)) is not None and math.isfinite(n)]
+    # pandas numbers the label's column and the pixels' apart, so the count may start again.
+    if (np.diff(np.floor(numbers)) == 1).sum() >= max(len(numbers) - 3, 3) and min(numbers) <= 1:
         return False
     words = re.findall(r'[^\s,;|"]+', line.text)
     return 2 * sum(number(word) is not None for word in words) > len(words)

@@ -2,9 +2,10 @@
 
 import math
 import tokenize
-from collections.abc import Container
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from zipfile import ZipFile
 
 import numpy as np
@@ -12,27 +13,32 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from ..errors import InputError
+from ..files import fault, first_bytes, refuse_if_large
 from .digits import Digits, make_digits
-from .files import fault, reading, refuse_if_large
 
 
-def read_arrays(path: Path, names: Container[str] | None = None) -> dict[str, NDArray[Any]]:
+def read_arrays(
+    path: Path, file: IO[bytes], names: Container[str] | None = None
+) -> dict[str, NDArray[Any]]:
     """Read all arrays or the named ones, never a pickle, and only once their sizes are known."""
-    with reading(path) as file:
-        if file.read(2) != b"PK":
-            raise fault(path, "is not an .npz file")
-        try:
-            with ZipFile(file) as archive:
-                members = {
-                    m.removesuffix(".npy"): m for m in archive.namelist() if m.endswith(".npy")
-                }
-                members = {name: m for name, m in members.items() if names is None or name in names}
-                refuse_if_large(path, sum(_claimed_size(archive, m) for m in members.values()))
-                return {name: npy.read_array(archive.open(m)) for name, m in members.items()}
-        except InputError:
-            raise
-        except (ValueError, RuntimeError, SyntaxError, TypeError, tokenize.TokenError) as error:
-            raise fault(path, f"holds an array that cannot be read ({error})") from None
+    if not first_bytes(file).startswith(b"PK"):
+        raise fault(path, "is not an .npz file")
+    with _archive(path, file) as archive:
+        members = {m.removesuffix(".npy"): m for m in archive.namelist() if m.endswith(".npy")}
+        members = {name: m for name, m in members.items() if names is None or name in names}
+        refuse_if_large(path, sum(_claimed_size(archive, m) for m in members.values()))
+        return {name: npy.read_array(archive.open(m)) for name, m in members.items()}
+
+
+@contextmanager
+def _archive(path: Path, file: IO[bytes]) -> Iterator[ZipFile]:
+    try:
+        with ZipFile(file) as archive:
+            yield archive
+    except InputError:
+        raise
+    except (ValueError, RuntimeError, SyntaxError, TypeError, tokenize.TokenError) as error:
+        raise fault(path, f"holds an array that cannot be read ({error})") from None
 
 
 def _claimed_size(archive: ZipFile, member: str) -> int:
@@ -42,9 +48,12 @@ def _claimed_size(archive: ZipFile, member: str) -> int:
     return max(math.prod(shape) * np.dtype(dtype).itemsize, archive.getinfo(member).file_size)
 
 
-def read_part(path: Path, part: str) -> Digits | None:
+def parts(path: Path, file: IO[bytes]) -> set[str]:
+    with _archive(path, file) as archive:
+        return {part for part in ("train", "test") if f"x_{part}.npy" in archive.namelist()}
+
+
+def read_part(path: Path, file: IO[bytes], part: str) -> Digits:
     """Read the "train" or "test" digits, under the names that Keras gives them."""
-    arrays = read_arrays(path, (f"x_{part}", f"y_{part}"))
-    if f"x_{part}" not in arrays:
-        return None
-    return make_digits(arrays[f"x_{part}"], arrays.get(f"y_{part}"), f"{path} (x_{part})")
+    arrays = read_arrays(path, file, (f"x_{part}", f"y_{part}"))
+    return make_digits(arrays[f"x_{part}"], arrays.get(f"y_{part}"), path, f"(x_{part})")

@@ -1,13 +1,27 @@
 """Read digits from wherever they are, telling the format by the content."""
 
+import os
+import re
 from pathlib import Path
+from typing import IO
 
+from ..files import PathName, expanded, fault, first_bytes, reading
 from . import idx, npz
 from .digits import Data, Digits
-from .files import PathName, fault, reading
 from .table import read_csv
 
 BUNDLED = Path(__file__).with_name("mnist_subset.npz")
+PICTURE = re.compile(
+    rb"\x89PNG|\xff\xd8\xff|GIF8|BM....\0\0|RIFF|II\*\0|MM\0\*|P[1-6]\s", re.DOTALL
+)
+REFUSED = {
+    rb"\x80[\x02-\x05]|\(+(c|[ldi]p\d)": (
+        "is a pickle, and loading one runs code. For MNIST use --data mnist. Or, if you trust the "
+        "file, load it yourself and save numpy.savez('digits.npz', x_train=..., y_train=...)"
+    ),
+    rb"\x93NUMPY": "is one bare array: save numpy.savez('digits.npz', x_train=..., y_train=...)",
+    rb"....ftyp": "is a HEIC or AVIF picture, or a video: save it as JPEG or PNG",
+}
 
 
 def read_data(source: PathName | None = None, test: PathName | None = None) -> Data:
@@ -16,63 +30,61 @@ def read_data(source: PathName | None = None, test: PathName | None = None) -> D
     A source is a CSV file, an IDX file or folder, Keras's mnist.npz, or "mnist" to download it.
     None is the bundled part of MNIST.
     """
-    path = _locate(source)
-    if not _has_parts(path):
-        train = _read_file(path, None)
-    elif (part := _read_part(path, "train")) is not None:
-        train = part
-    else:
-        raise _nothing_in(path)
+    train, *rest = _read(_locate(source), ["train", "test"] if test is None else ["train"], None)
     if test is not None:
         return Data(train, read_digits(test, pixels=train.pixels.shape[1]))
-    return Data(train, _read_part(path, "test") if _has_parts(path) else None)
+    return Data(train, rest[0] if rest else None)
 
 
 def read_digits(source: PathName, *, pixels: int | None = None) -> Digits:
-    """Read one set of digits: the test digits, where `source` has both kinds.
+    """Read one set of digits: the test digits where `source` has both kinds, or a picture of one.
 
     `pixels`, the size of an image, tells a CSV file without labels from one that has them.
-    Without it, a square number of columns means no labels.
+    Without it, a square number of columns means no labels, and a picture becomes 28 by 28.
     """
-    path = _locate(source)
-    if not _has_parts(path):
-        return _read_file(path, pixels)
-    if digits := _read_part(path, "test") or _read_part(path, "train"):
-        return digits
-    raise _nothing_in(path)
+    return _read(_locate(source), [], pixels)[0]
 
 
 def _locate(source: PathName | None) -> Path:
     if source is None:
         return BUNDLED
-    if source == "mnist" and not Path(source).exists():
+    if source == "mnist" and not os.path.exists(source):
         from .download import fetch_mnist
 
         return fetch_mnist()
-    return Path(source).expanduser()
+    return expanded(source)
 
 
-def _magic(path: Path) -> bytes:
+def _read(path: Path, parts: list[str], pixels: int | None) -> list[Digits]:
+    """Read the `parts` that a source has, or its one set. A pipe can be opened only once."""
+    if os.path.isdir(path):
+        found = idx.find_images(path)
+        lack = "holds no train-images-idx3-ubyte: for other formats, name the file"
+        return [idx.read_path(found[part]) for part in _chosen(path, parts, set(found), lack)]
     with reading(path) as file:
-        return file.read(4)
+        if not first_bytes(file).startswith((b"PK\x03\x04", b"PK\x05\x06")):
+            return [_read_file(path, file, pixels)]
+        lack = "holds no array x_train: unpack a zip file, and save a workbook as CSV"
+        parts = _chosen(path, parts, npz.parts(path, file), lack)
+        return [npz.read_part(path, file, part) for part in parts]
 
 
-def _has_parts(path: Path) -> bool:
-    return path.is_dir() or _magic(path) in (b"PK\x03\x04", b"PK\x05\x06")
+def _chosen(path: Path, wanted: list[str], found: set[str], lack: str) -> list[str]:
+    wanted = wanted or ["test" if "test" in found else "train"]
+    if wanted[0] not in found:
+        raise fault(path, lack)
+    return [part for part in wanted if part in found]
 
 
-def _read_part(path: Path, part: str) -> Digits | None:
-    if not path.is_dir():
-        return npz.read_part(path, part)
-    images = idx.find_images(path, part)
-    return idx.read_images(images) if images else None
+def _read_file(path: Path, file: IO[bytes], pixels: int | None) -> Digits:
+    start = first_bytes(file)
+    for pattern, cause in REFUSED.items():
+        if re.match(pattern, start, re.DOTALL):
+            raise fault(path, cause)
+    if PICTURE.match(start):
+        from .picture import read_picture
 
-
-def _read_file(path: Path, pixels: int | None) -> Digits:
-    return idx.read_images(path) if _magic(path).startswith(b"\0\0") else read_csv(path, pixels)
-
-
-def _nothing_in(path: Path) -> Exception:
-    if path.is_dir():
-        return fault(path, "holds no train-images-idx3-ubyte: for other formats, name the file")
-    return fault(path, "holds no array x_train: unpack a zip file, and save a workbook as CSV")
+        return read_picture(path, file, pixels or 28**2)
+    return (
+        idx.read_images(path, file) if start.startswith(b"\0\0") else read_csv(path, file, pixels)
+    )

@@ -8,12 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import vectorized
+from tests.helpers import LOOPS, assert_close, interpreted
 from twinprop import assert_gradient, check_gradient
-from twinprop.engines import ENGINES
-from twinprop.networks import NETWORKS
 from twinprop.testing import Case, cases, layer_stacks
-
-from .helpers import LOOPS, assert_close, interpreted
+from twinprop.training.engines import ENGINES
+from twinprop.training.networks import NETWORKS
 
 either = st.sampled_from(list(NETWORKS))
 

@@ -5,6 +5,8 @@ import gzip
 import hashlib
 import http.server
 import io
+import os
+import pickle
 import struct
 import threading
 import zipfile
@@ -90,6 +92,61 @@ def test_csv_as_people_save_it(scratch, digits, form):
     assert_same(read(scratch, FORMS[form](table(digits))), digits.pixels, digits.labels)
 
 
+def scaled(rows, gain, offset=0):
+    return [[r[0], *np.round(np.multiply(r[1:], gain) + offset, 6)] for r in rows]
+
+
+def transposed(rows):
+    return [[r[0], *np.reshape(r[1:], (28, 28)).T.ravel()] for r in rows]
+
+
+NOTED = {
+    "pandas header": (lambda rows: [[0, *range(784)], *rows], "header"),
+    "label last": (lambda rows: [[*range(784), 0], *([*r[1:], r[0]] for r in rows)], "header"),
+    "fold": (lambda rows: [["y", *NAMES, "fold"], *([*r, 3] for r in rows)], "'fold'"),
+    "names": (lambda rows: [["file", "y", *NAMES], *(["a.png", *r] for r in rows)], "'file'"),
+    "other label": (lambda rows: [["Ziffer", *NAMES], *rows], "'Ziffer'"),
+    "0 to 1": (lambda rows: scaled(rows, 1 / 255), "0 to 1"),
+    "the book's": (lambda rows: scaled(rows, 0.99 / 255, 0.01), "0.01 to 1"),
+    "0 to 16": (lambda rows: scaled(rows, 16 / 255), "0 to 16"),
+    "fractions": (lambda rows: scaled(rows, 0.999, 0.2), "rounded"),
+    "on white": (lambda rows: scaled(rows, -1, 255), "inverted"),
+    "some on white": (lambda rows: scaled(rows[:3], -1, 255) + rows[3:], "inverted"),
+    "on white, 0 to 1": (lambda rows: scaled(rows, -1 / 255, 1), "inverted"),
+}
+
+
+@pytest.mark.parametrize("form", NOTED)
+def test_what_the_reader_changes_it_notes(scratch, digits, form):
+    edit, words = NOTED[form]
+    found = read(scratch, text(edit(table(digits))))
+    assert_same(found, digits.pixels, digits.labels)
+    assert words in " ".join(found.notes)
+
+
+def test_row_names_that_the_header_leaves_out(scratch, digits):
+    rows = [["label", *NAMES], *([f"r{n}", *r] for n, r in enumerate(table(digits)))]
+    assert_same(read(scratch, text(rows, " ")), digits.pixels, digits.labels)
+
+
+@pytest.mark.parametrize(("name", "count"), [("emnist-digits-test.csv", 3), ("renamed.csv", 100)])
+def test_emnist_is_turned_upright_once(tmp_path, bundled, name, count):
+    digits = bundled.test.rows(slice(count))
+    for rows in table(digits), transposed(table(digits)):
+        assert_same(read(tmp_path / name, text(rows)), digits.pixels, digits.labels)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+@pytest.mark.parametrize("form", ["plain", "gzip", "npz"])
+def test_a_pipe_is_read_whole(tmp_path, digits, form):
+    archive = npz(x_train=digits.pixels, y_train=digits.labels)
+    content = FORMS[form](table(digits)) if form in FORMS else archive
+    os.mkfifo(pipe := tmp_path / "pipe")
+    write = pipe.write_text if form == "plain" else pipe.write_bytes
+    threading.Thread(target=write, args=[content], daemon=True).start()
+    assert_same(read_data(pipe).train, digits.pixels, digits.labels)
+
+
 @pytest.mark.parametrize("header", [[], [NAMES]])
 def test_csv_without_labels(scratch, digits, header):
     assert_same(read(scratch, text([*header, *digits.pixels])), digits.pixels, None)
@@ -111,15 +168,18 @@ def edited(row, column, value):
         (edited(7, 5, [0, 0]), "row 7: is too long"),
         (edited(9, 5, [300]), "row 9: .* 300 is not"),
         (edited(9, 5, [-1]), "row 9: .* -1 is not"),
-        (edited(9, 5, [12.5]), "row 9: .* 12.5 is not"),
+        (edited(9, 0, [2.5]), "row 9: a label of 2.5"),
         (edited(9, 5, ["nan"]), "row 9: .* nan is not"),
         (edited(3, 0, [12]), "row 3: a label of 12"),
         (edited(1, 0, ["five"]), "row 1: column 1 holds 'five'"),
         (edited(1, 0, ["label"]), "row 1: column 1 holds 'label'"),
         (edited(1, 9, [""]), "row 1: column 10 is empty"),
         (edited(2, 9, ["\x1b[2J"]), r"row 2: column 10 holds '\\x1b"),
-        (lambda rows: text([r[0], *np.divide(r[1:], 255)] for r in rows), "already scaled"),
-        (lambda rows: text([r[0], *np.sign(r[1:])] for r in rows), "already scaled"),
+        (lambda rows: text([rows[0], *scaled(rows, 1 / 255)]), "row 1: .* one scale"),
+        (lambda rows: text([*r, n % 5] for n, r in enumerate(rows)), "more columns than a label"),
+        (lambda rows: text([["a", *NAMES, "fold"], *([*r, 1] for r in rows)]), "'fold' are not"),
+        (lambda rows: gzip.compress(pickle.dumps(rows, 2)), "is a pickle.*--data mnist"),
+        (lambda rows: pickle.dumps((np.array(rows), 1), 0), "is a pickle"),
         (lambda rows: text([*r, ""][:-2] for r in rows), "one pixel column short"),
         (lambda rows: text([*r[:-1], r[0]] for r in rows), "first or the last column"),
         (lambda rows: text([*r[1:], r[0] + 10] for r in rows), "first or the last column"),
@@ -170,6 +230,24 @@ def test_idx_folders(tmp_path, digits, spelling):
         read_data(tmp_path)
 
 
+def test_folders_as_torchvision_and_kaggle_leave_them(tmp_path, digits):
+    (raw := tmp_path / "MNIST" / "raw").mkdir(parents=True)
+    idx_folder(raw, digits, "-", bytes, "")
+    assert_same(read_data(tmp_path).test, digits.pixels, digits.labels)
+    for file in list(raw.iterdir()):
+        (tmp_path / file.name).mkdir()
+        file.rename(tmp_path / file.name / file.name)
+    assert_same(read_data(tmp_path).test, digits.pixels, digits.labels)
+
+
+def test_two_data_sets_in_one_folder_are_ambiguous(tmp_path, digits):
+    for name in "MNIST", "FashionMNIST":
+        (raw := tmp_path / name / "raw").mkdir(parents=True)
+        idx_folder(raw, digits)
+    with pytest.raises(InputError, match=r"holds both FashionMNIST.* and MNIST"):
+        read_data(tmp_path)
+
+
 @st.composite
 def images(draw):
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
@@ -212,6 +290,8 @@ def test_a_damaged_archive_never_gives_other_digits(scratch, pack, drawn, where,
 def test_the_download_is_verified_and_made_once(tmp_path, digits, monkeypatch):
     (served := tmp_path / "served").mkdir()
     idx_folder(served, digits)
+    waits = []
+    monkeypatch.setattr("pooch.core.time.sleep", waits.append)
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=served)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -224,6 +304,11 @@ def test_the_download_is_verified_and_made_once(tmp_path, digits, monkeypatch):
         sums = {f.name: f"md5:{hashlib.md5(f.read_bytes()).hexdigest()}" for f in served.iterdir()}
         monkeypatch.setattr(download, "CHECKSUMS", sums)
         assert_same(read_data("mnist").train, digits.pixels, digits.labels)
+        assert len(waits) == download.RETRIES
+        (served / "train-images-idx3-ubyte.gz").unlink()
+        with monkeypatch.context() as other, pytest.raises(InputError, match="404"):
+            other.setenv("TWINPROP_CACHE", str(tmp_path / "other"))
+            read_data("mnist")
         server.shutdown()
 
     assert_same(read_data("mnist").test, digits.pixels, digits.labels)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .errors import InputError
+from ..errors import InputError
 from .networks import DIGITS, Rule, network_named
 
 MOST_PARAMETERS = 50_000_000

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import vectorized
-
-from .helpers import DATA, ROOT, python
+from tests.helpers import DATA, ROOT, python
 
 
 def test_compare_fits_one_screen(run):
@@ -56,7 +55,9 @@ def test_train_says_which_rule_and_which_accuracy(run, tmp_path, bundled):
         (["train", "--out", "missing/model.npz"], "cannot be written"),
         (["train", "--out", "."], "is a folder"),
         (["train", "--out", "notes.txt"], "is not a model"),
-        (["train", "--out", "d.npz", "--data", "d.npz"], "also named for data"),
+        (["train", "--out", "x" * 300], "too long"),
+        (["train", "--data", "x" * 300], "too long"),
+        (["check", "x" * 300], "too long"),
         (["train", "--data", "absent.csv"], "absent.csv: cannot be read"),
         (["train", "--widths", "wide"], "whole numbers"),
         (["train", "--network", "gamma-theta", "--positive", "10"], "takes digits"),

@@ -7,11 +7,10 @@ import pytest
 
 import vectorized
 from reference import gamma_theta, three_layer
+from tests.helpers import python
 from twinprop import InputError, check_layer, check_step
-from twinprop.networks import NETWORKS
 from twinprop.testing import Case, check_network
-
-from .helpers import python
+from twinprop.training.networks import NETWORKS
 
 P, X, T = Case("three-layer", (6, 5, 3)).arguments()
 

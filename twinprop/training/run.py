@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 import vectorized
 
-from .data.digits import Bytes, Data, Digits
-from .data.files import fault
-from .data.sources import read_data
+from ..data.digits import Data, Digits
+from ..data.pixels import Bytes
+from ..data.sources import read_data
+from ..errors import InputError
+from ..files import fault
 from .engines import ENGINES
-from .errors import InputError
 from .model import ROWS, Model, in_blocks
 from .recipe import make_recipe
 

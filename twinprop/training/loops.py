@@ -9,7 +9,7 @@ import numpy as np
 
 from .networks import Network
 
-OURS = Path(__file__).parents[1] / "reference" / "__init__.py"
+OURS = Path(__file__).parents[2] / "reference" / "__init__.py"
 
 
 def loops_of(network: Network) -> Any:

@@ -8,8 +8,8 @@ import numpy as np
 
 from vectorized.network import Array, Layer
 
-from .data.digits import Bytes
-from .errors import InputError
+from ..data.pixels import Bytes
+from ..errors import InputError
 
 Rule = Literal["gradient", "book"]
 DIGITS = 10

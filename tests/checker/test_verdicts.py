@@ -7,10 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.cases import classic, families, mistakes
+from tests.cases.classic import _edited, _mlp, _rescaled, _times
 from twinprop import check_gradient
-
-from .cases import classic, families, mistakes
-from .cases.classic import _edited, _mlp, _rescaled, _times
 
 
 @pytest.mark.parametrize("batch", [classic, families])

@@ -11,12 +11,12 @@ import numpy as np
 import vectorized
 from vectorized.network import Array
 
-from .checker.check import check_gradient
-from .checker.report import ArrayReport, Verdict, overall
-from .data.sources import read_data
-from .loops import loops_of, over_batch
-from .model import Model
-from .recipe import Recipe, make_recipe
+from ..checker.check import check_gradient
+from ..checker.report import ArrayReport, Verdict, overall
+from ..data.sources import read_data
+from ..training.loops import loops_of, over_batch
+from ..training.model import Model
+from ..training.recipe import Recipe, make_recipe
 
 SAMPLES = 2  # MNIST's first two digits: one odd, one even
 

@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 
+from tests.helpers import DATA, assert_close
 from twinprop import InputError, load_model, train
-from twinprop.networks import NETWORKS
-
-from .helpers import DATA, assert_close
+from twinprop.training.networks import NETWORKS
 
 
 @pytest.fixture(scope="module")
@@ -91,6 +90,7 @@ def test_a_saved_model_comes_back_whole(tmp_path, few, network):
     assert_close(loaded.arrays, model.arrays, 0)
     images = few.test.pixels.reshape(-1, 28, 28)
     assert np.array_equal(loaded.predict(images), model.predict(few.test))
+    assert loaded.predict(images[5]).tolist() == [model.predict(few.test)[5]]
 
 
 @pytest.mark.parametrize(("name", "accuracy"), [("gamma_theta", 0.922), ("three_layer", 0.718)])

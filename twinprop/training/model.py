@@ -3,8 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,10 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 import vectorized
 from vectorized.network import Array, Layer
 
-from .data.digits import Bytes, Digits, as_pixels
-from .data.files import PathName, atomic, fault
-from .data.npz import read_arrays
-from .errors import InputError
+from ..data.digits import Digits
+from ..data.npz import read_arrays
+from ..data.pixels import Bytes, as_pixels
+from ..errors import InputError
+from ..files import PathName, expanded, fault, reading, replace
 from .networks import DIGITS, NETWORKS, Network
 from .recipe import Recipe, make_recipe
 
@@ -71,10 +71,13 @@ class Model:
         return self.kind.classes(labels, self.recipe.positive)
 
     def outputs(self, digits: Digits | ArrayLike) -> Array:
-        """Return the last layer's activations, for Digits or for images of values 0 to 255."""
+        """Return the last layer's activations, for Digits, an array of images or one image."""
+        wanted = self.recipe.widths[0]
         if not isinstance(digits, Digits):
-            digits = Digits(as_pixels(np.asarray(digits), "images"), None, "images")
-        found, wanted = digits.pixels.shape[1], self.recipe.widths[0]
+            images = np.asarray(digits)
+            images = images.reshape(1, -1) if images.size == wanted else images
+            digits = Digits(as_pixels(images, "images", []), None, "images")
+        found = digits.pixels.shape[1]
         if found != wanted:
             raise fault(digits.source, f"has {found} pixels a row, but the model takes {wanted}")
         blocks = (self.inputs(digits.pixels[rows]) for rows in in_blocks(len(digits.pixels)))
@@ -94,15 +97,13 @@ class Model:
 
     def save(self, path: PathName) -> None:
         """Write one .npz file. A file already there stays whole until this one is complete."""
-        with atomic(path) as file:
-            np.savez(
-                file,
-                allow_pickle=False,
-                format_version=FORMAT_VERSION,
-                recipe=json.dumps(asdict(self.recipe)),
-                input_scaling=self.scaling,
-                **self.arrays,
-            )
+        stored: dict[str, Any] = {
+            "format_version": FORMAT_VERSION,
+            "recipe": json.dumps(asdict(self.recipe)),
+            "input_scaling": self.scaling,
+        }
+        stored.update(self.arrays)
+        replace(path, lambda file: np.savez(file, **stored))
 
 
 def in_blocks(count: int) -> Iterator[slice]:
@@ -111,7 +112,8 @@ def in_blocks(count: int) -> Iterator[slice]:
 
 def load_model(path: PathName) -> Model:
     """Read a model that Model.save wrote."""
-    stored = read_arrays(Path(path))
+    with reading(path := expanded(path)) as file:
+        stored = read_arrays(path, file)
     if "format_version" not in stored:
         raise fault(path, "is not a twinprop model: it has no format_version")
     if (version := stored["format_version"].tolist()) != FORMAT_VERSION:

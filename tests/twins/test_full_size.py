@@ -7,12 +7,11 @@ import pytest
 
 import vectorized
 from reference import gamma_theta
+from tests.helpers import DATA, assert_close
 from twinprop import Model, check_gradient
-from twinprop.engines import ENGINES
-from twinprop.networks import NETWORKS
-from twinprop.recipe import make_recipe
-
-from .helpers import DATA, assert_close
+from twinprop.training.engines import ENGINES
+from twinprop.training.networks import NETWORKS
+from twinprop.training.recipe import make_recipe
 
 
 def check_gamma_theta(bundled, every_entry=False, **settings):

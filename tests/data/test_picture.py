@@ -1,0 +1,89 @@
+"""Drawn and photographed digits."""
+
+import json
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+from tests.helpers import DATA
+from twinprop import InputError, read_digits, train
+
+
+@pytest.fixture(scope="module")
+def model():
+    return train("three-layer", widths=[60], epochs=3).model
+
+
+def ink(image, n):
+    """A test digit, enlarged and off centre, from 0 to 1."""
+    page, side = Image.new("L", (320, 240)), 84 + n % 5 * 20
+    large = Image.fromarray(image.reshape(28, 28)).resize((side, side))
+    page.paste(large, (10 + n * 7 % 130, 5 + n * 3 % 60))
+    return np.asarray(page) / 255
+
+
+def save(path, levels, **options):
+    Image.fromarray(np.clip(levels, 0, 255).astype(np.uint8)).save(path, **options)
+
+
+def photo(path, a):
+    shade = np.linspace(120, 210, a.shape[1]) + np.random.default_rng(0).normal(0, 4, a.shape)
+    shade[3:6, -6:-3] = 20  # a speck
+    exif = Image.Exif()
+    exif[0x0112] = 6  # as a phone held upright writes
+    colour = shade[..., None] * (1 - a[..., None] * [0.8, 0.7, 0.3])
+    save(path, np.rot90(colour), format="JPEG", exif=exif)
+
+
+STYLES = {
+    "black on white": lambda path, a: save(path, 255 - 255 * a),
+    "chalk": lambda path, a: save(path, 60 + 150 * a),
+    "clear, black ink": lambda path, a: save(path, np.dstack([0 * a] * 3 + [255 * a])),
+    "clear, white ink": lambda path, a: save(path, np.dstack([0 * a + 255] * 3 + [255 * a])),
+    "16 bits": lambda path, a: Image.fromarray(np.uint16(60000 - 50000 * a)).save(path),
+    "photo": photo,
+}
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_enlarged_digits_come_out_right(tmp_path, bundled, model, style):
+    answers = []
+    for n, image in enumerate(bundled.test.pixels[:30]):
+        STYLES[style](tmp_path / "a.png", ink(image, n))
+        answers += model.predict(read_digits(tmp_path / "a.png")).tolist()
+    assert (answers == bundled.test.labels[:30]).mean() >= 0.8
+
+
+def test_a_thin_pen_is_thickened_and_centred(tmp_path):
+    page = Image.new("L", (1500, 1000), 255)
+    ImageDraw.Draw(page).line([(100, 100), (500, 100), (250, 700)], fill=0, width=3)
+    page.save(tmp_path / "seven.png")
+    image = read_digits(tmp_path / "seven.png").pixels.reshape(28, 28)
+    assert image.any(axis=1).sum() == 20
+    assert 50 < image.sum() / 255 < 90
+    assert [round(np.average(at, weights=image)) for at in np.indices((28, 28))] == [14, 14]
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda path: Image.new("RGBA", (50, 50)).save(path), "is blank"),
+        (lambda path: save(path, np.linspace(120, 200, 300) * np.ones((200, 1))), "is blank"),
+        (lambda path: Image.new("1", (10_000, 9_000)).save(path), "size limit"),
+        (lambda path: path.write_bytes(b"\x89PNG\r\n"), "cut off or damaged"),
+    ],
+)
+def test_pictures_that_are_refused(tmp_path, make, words):
+    make(tmp_path / "a.png")
+    with pytest.raises(InputError, match=words):
+        read_digits(tmp_path / "a.png")
+
+
+def test_predict_takes_many_files(run, tmp_path, bundled):
+    files = [tmp_path / f"{n}.png" for n in range(2)]
+    for n, file in enumerate(files):
+        STYLES["chalk"](file, ink(bundled.test.pixels[n], n))
+    words = "predict", DATA / "model_v1_gamma_theta.npz", *files
+    assert json.loads(run(*words, "--json")[1])["predictions"] == [1, 0]
+    assert run(*words)[1].splitlines() == [f"{files[0]}: 1", f"{files[1]}: 0"]

@@ -1,0 +1,12 @@
+from .checker.autodiff import check_autodiff as check_autodiff
+from .checker.check import assert_gradient as assert_gradient
+from .checker.check import check_gradient as check_gradient
+from .checker.layer import check_layer as check_layer
+from .checker.report import Report as Report
+from .checker.step import check_step as check_step
+from .data.sources import read_data as read_data
+from .data.sources import read_digits as read_digits
+from .errors import InputError as InputError
+from .training.model import Model as Model
+from .training.model import load_model as load_model
+from .training.run import train as train

@@ -1,0 +1,38 @@
+"""Refuse, before the work starts, an output that would fail or replace something else."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..errors import InputError
+from ..files import check_writable, expanded, fault, first_bytes, reading
+
+PLOT_MARKS = (b"Matplotlib", b"%\xac\xdc \xab\xba")  # how its PNG and SVG, and its PDF, begin
+
+
+def check_out(out: str, plot: Path | None) -> None:
+    from ..training.model import load_model
+
+    check_writable(out)
+    if plot and expanded(plot).resolve() == expanded(out).resolve():
+        raise fault(out, "is also named for the plot: choose another --out")
+    if _holds_anything(expanded(out)):
+        try:
+            load_model(out)
+        except InputError:
+            raise fault(out, "exists and is not a model: choose another --out") from None
+
+
+def check_plot(plot: Path, inputs: Sequence[str] = ()) -> None:
+    from .. import figures
+
+    figures.check_plot(plot)
+    if _holds_anything(path := expanded(plot)):
+        with reading(path) as file:
+            start = first_bytes(file, 1024)
+        is_input = path.resolve() in [expanded(name).resolve() for name in inputs]
+        if is_input or not any(mark in start for mark in PLOT_MARKS):
+            raise fault(plot, "exists and is not a plot: choose another --plot")
+
+
+def _holds_anything(path: Path) -> bool:
+    return path.exists() and path.stat().st_size > 0

@@ -1,0 +1,36 @@
+"""What every plot shares: matplotlib, if it is there, and saving."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+from .errors import InputError
+from .files import PathName, check_writable, fault, replace
+
+try:
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator, PercentFormatter
+except ImportError:
+    raise InputError('plots need matplotlib: pip install ".[plot]" in the checkout') from None
+
+__all__ = ["LITERAL", "Figure", "MaxNLocator", "PercentFormatter", "check_plot", "saved"]
+
+FORMATS = (".png", ".svg", ".pdf")
+LITERAL: Any = {"parse_math": False}  # a $ in a user's name is not a formula
+
+
+def check_plot(path: PathName) -> None:
+    """Fail now, and not after the work, if no picture can be saved there."""
+    if Path(path).suffix.lower() not in FORMATS:
+        raise fault(path, f"a plot's name must end in {', '.join(FORMATS)}")
+    check_writable(path)
+
+
+def saved(figure: Figure, path: PathName | None) -> Figure:
+    if path is not None:
+        check_plot(path)
+        form = Path(path).suffix[1:].lower()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # a user's name that the font cannot spell
+            replace(path, lambda file: figure.savefig(file, format=form, dpi=110))
+    return figure
