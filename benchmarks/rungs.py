@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import vectorized
-from tests.helpers import LOOPS, assert_close, interpreted
+from tests.helpers import LOOPS, assert_close
 from twinprop import Model, read_data
 from twinprop.training.engines import ENGINES
+from twinprop.training.loops import interpreted
 from twinprop.training.recipe import make_recipe
 
 from .hoisted import GRADIENTS

@@ -7,9 +7,10 @@ import pytest
 import vectorized
 from reference import gamma_theta, three_layer
 from twinprop.testing import Case
+from twinprop.training.loops import interpreted
 from twinprop.training.networks import NETWORKS
 
-from .helpers import DATA, LOOPS, assert_close, interpreted
+from .helpers import DATA, LOOPS, assert_close
 
 SMALL = [Case("gamma-theta", (4, 3, 2, 1)), Case("three-layer", (4, 3, 2))]
 both = pytest.mark.parametrize("case", SMALL, ids=lambda case: case.network)

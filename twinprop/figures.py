@@ -1,5 +1,6 @@
 """What every plot shares: matplotlib, if it is there, and saving."""
 
+import io
 import warnings
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from .errors import InputError
 from .files import PathName, check_writable, fault, replace
 
 try:
-    from matplotlib.figure import Figure
+    import matplotlib.figure
     from matplotlib.ticker import MaxNLocator, PercentFormatter
 except ImportError:
     raise InputError('plots need matplotlib: pip install ".[plot]" in the checkout') from None
@@ -17,6 +18,14 @@ __all__ = ["LITERAL", "Figure", "MaxNLocator", "PercentFormatter", "check_plot",
 
 FORMATS = (".png", ".svg", ".pdf")
 LITERAL: Any = {"parse_math": False}  # a $ in a user's name is not a formula
+
+
+class Figure(matplotlib.figure.Figure):
+    """A figure that a notebook shows even if pyplot was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(picture := io.BytesIO(), format="png", dpi=90)
+        return picture.getvalue()
 
 
 def check_plot(path: PathName) -> None:

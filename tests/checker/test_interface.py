@@ -11,7 +11,7 @@ import pytest
 from tests.cases.classic import _edited, _mlp, _times
 from tests.helpers import assert_close
 from twinprop import InputError, assert_gradient, check_gradient
-from twinprop.checker import tree
+from twinprop.forms import tree
 
 A, B = np.array([0.3, -1.2]), np.array([[2.0, 0.5, 1.0]])
 Pair = namedtuple("Pair", "a b")

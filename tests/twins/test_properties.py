@@ -8,10 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import vectorized
-from tests.helpers import LOOPS, assert_close, interpreted
+from tests.helpers import LOOPS, assert_close
 from twinprop import assert_gradient, check_gradient
 from twinprop.testing import Case, cases, layer_stacks
 from twinprop.training.engines import ENGINES
+from twinprop.training.loops import interpreted
 from twinprop.training.networks import NETWORKS
 
 either = st.sampled_from(list(NETWORKS))

@@ -1,4 +1,5 @@
-"""Finite differences, verdicts and diagnosis. Nothing here knows about networks.
+"""Is this claim the gradient of this loss? docs/checker.md gives the method.
 
-docs/checker.md gives the method and the reason for each constant.
+`evaluator` calls the user's code. `preflight`, `glance` and `search` gather evidence with it.
+`verdict` and `causes` are pure functions of that evidence, and `check` runs them in turn.
 """

@@ -1,123 +1,198 @@
-"""check_gradient: the order in which a gradient is examined."""
+"""The order in which a problem is examined."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
-from .claim import measure_claims, measure_precision, rms
-from .diagnose import diagnose
+from ..differences.noise import is_float32
+from ..errors import InputError
+from ..report.report import Report
+from ..report.values import ArrayReport, Cause, Finding
+from ..thresholds import NOISE_RISE, ROUNDINGS, TOLERANCE
+from .budget import Budget, OutOfTime
+from .causes import diagnose
+from .evaluator import Evaluator
 from .evidence import Evidence
-from .hints import layer_hint
-from .noise import EPS, EPS32, Noise, measure_noise
-from .probes import Prober, signed
-from .problem import Arrays, Problem
-from .report import ArrayReport, Finding, Report
-from .screen import STATEFUL, is_steady, screen_gradient, screen_loss, unread
-from .verdict import judge
-
-P = TypeVar("P")
-
-
-def check_gradient(
-    loss: Callable[[P], Any], grad: Callable[[P], Any], params: P, *, every_entry: bool = False
-) -> Report:
-    """Judge `grad(params)` against finite differences of `loss(params)`.
-
-    `params` is an array, or lists, tuples, NamedTuples and dicts of arrays. Both functions
-    receive that form, and `grad` returns it. Large arrays are covered by a few directions;
-    `every_entry` measures each entry on its own instead, with a progress bar.
-    """
-    return examine(Problem(loss, grad, params), every_entry)
+from .glance import glance
+from .neighbours import neighbours
+from .preflight import RANDOM, UNREAD, Start, is_random, is_unread, preflight
+from .probes import Prober
+from .problem import Problem, Vector, norm
+from .search import Search
+from .sketch import sketch
+from .verdict import UNFINISHED, judge
 
 
-def assert_gradient(
-    loss: Callable[[P], Any], grad: Callable[[P], Any], params: P, *, every_entry: bool = False
-) -> Report:
-    """Like check_gradient, but raise AssertionError with the report unless it says "right"."""
-    __tracebackhide__ = True  # pytest then shows the caller's line
-    report = check_gradient(loss, grad, params, every_entry=every_entry)
-    if not report:
-        raise AssertionError(report)
-    return report
+@dataclass(frozen=True)
+class Options:
+    """What every check takes."""
+
+    every_entry: bool = False
+    tolerance: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.tolerance is not None and not 0 < self.tolerance < 1:
+            raise InputError(f"tolerance is a relative gap between 0 and 1, not {self.tolerance}")
 
 
-def examine(
-    problem: Problem, every_entry: bool, rounding: Arrays | None = None, *, layered: bool = True
-) -> Report:
-    """Run the whole check. `rounding` is a known uncertainty of the claimed entries."""
-    with problem.guarded():
-        reports, hints = _examine(problem, every_entry, rounding or {})
-    arrays = {name: reports[name] for name, array in problem.point.items() if array.size}
-    pattern = layer_hint(list(arrays.values()), layered)
-    return Report(arrays, tuple(filter(None, [pattern, *hints])))
+def examine(problem: Problem, options: Options, budget: Budget) -> Report:
+    """Judge each array of a problem, as far as the budget allows."""
+    evaluator = Evaluator(problem, budget)
+    exam = None
+    with evaluator.guarded():
+        with suppress(OutOfTime):
+            exam = Examination(evaluator, preflight(evaluator), options)
+            exam.gather()
+        return exam.report() if exam else undecided(problem, UNFINISHED)
 
 
-def _examine(
-    problem: Problem, every_entry: bool, rounding: Arrays
-) -> tuple[dict[str, ArrayReport], list[str]]:
-    rng = np.random.default_rng(0)
-    shake = {
-        name: np.where(p != 0, p * signed(rng, p.shape), (rms(p) or 1) * abs(signed(rng, p.shape)))
-        for name, p in problem.point.items()
-    }
-    centre, unusable = screen_loss(problem)
-    if not unusable:
-        noise = measure_noise(problem.line(shake), centre)
-        if noise.constant:
-            noise, unusable = _in_place(problem, shake, centre, noise)
-    claimed, reports = screen_gradient(problem, steady=not unusable)
-    if not unusable and not is_steady([centre, problem.loss({})]):
-        unusable, reports = STATEFUL, {}
-    if unusable:
-        every = {
-            name: ArrayReport(name, p.shape, "inconclusive", *unusable)
-            for name, p in problem.point.items()
-        }
-        return every | reports, []
-
-    left = {name: g for name, g in claimed.items() if name not in reports and g.size}
-    relative = {name: d * (problem.point[name] != 0) for name, d in shake.items()}
-    eps = measure_precision(problem, left, relative)
-    noise = noise._replace(single=_is_single(problem, noise, left, eps))
-    nudge = {name: d * noise.eps for name, d in relative.items()}
-    track = _track if every_entry else None
-    evidence = {
-        name: Evidence(Prober(problem, name, claim, noise), track)
-        for name, claim in measure_claims(problem, left, eps, nudge, rounding).items()
-    }
-    findings = diagnose({name: e for name, e in evidence.items() if e.wrong}, claimed)
-    reports |= {name: judge(e, findings.get(name)) for name, e in evidence.items()}
-    hint = "The arithmetic is float32, which hides small errors. float64 would show more."
-    return reports, [hint] if noise.single and not findings else []
+def undecided(problem: Problem, finding: Finding) -> Report:
+    shapes = {name: array.shape for name, array in problem.point.items() if array.size}
+    return Report(
+        {n: ArrayReport(n, shape, "inconclusive", *finding) for n, shape in shapes.items()}
+    )
 
 
-def _is_single(problem: Problem, noise: Noise, claimed: Arrays, eps: dict[str, float]) -> bool:
-    """Is the arithmetic float32: openly, or by the noise of both the loss and the gradient?"""
-    if noise.single or any(p.dtype == np.float32 for p in problem.point.values()):
-        return True
-    size = abs(noise.centre) + sum(rms(g * problem.point[name]) for name, g in claimed.items())
-    return noise.deviation > 1e4 * EPS * size and max(eps.values(), default=0) > EPS32 / 20
+class Examination:
+    """Glances at all the arrays together, then at halves, and searches those that are left."""
 
+    def __init__(self, evaluator: Evaluator, start: Start, options: Options) -> None:
+        self.evaluator, self.start, self.options = evaluator, start, options
+        self.tolerance = options.tolerance or TOLERANCE
+        self.unusable = start.unusable
+        self.accepted: dict[str, ArrayReport] = {}
+        self.evidence: dict[str, Evidence] = {}
 
-def _in_place(
-    problem: Problem, shake: Arrays, centre: float, noise: Noise
-) -> tuple[Noise, Finding | None]:
-    """The loss ignored its argument. It may read the caller's own arrays, as a method would."""
-    problem.in_place = True
-    direct = measure_noise(problem.line(shake), centre)
-    if not direct.constant:
-        problem.require_writable()
-        return direct, None
-    problem.in_place = False
-    return noise, unread(problem, centre)
+        self.raw = evaluator.flatten(start.claimed)
+        self.raw[evaluator.held] = 0
+        self.finite = np.isfinite(self.raw)
+        self.claim = self.raw if self.finite.all() else np.where(self.finite, self.raw, 0.0)
+        rounding = evaluator.problem.rounding
+        self.rounding = evaluator.flatten(rounding) if rounding else None
+        self.names = [name for name, span in evaluator.spans.items() if span.stop > span.start]
+        self.noise = math.nan  # until it is measured
 
+    def gather(self) -> None:
+        if self.unusable:
+            return
+        evaluator, start = self.evaluator, self.start
+        names = [name for name in self.names if name not in start.faults]
+        if self.options.every_entry or not self._glance(names) or len(self.accepted) < len(names):
+            if evaluator.problem.may_be_unread and is_unread(evaluator, start.loss):
+                self.unusable = UNREAD
+                return
+            self.noise = self._prober(self.names).measure_noise()
+            if not self.options.every_entry:
+                self._halve([name for name in names if name not in self.accepted])
 
-def _track(entries: range, name: str) -> Iterable[int]:
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import track
+        steady = False
+        for n, name in enumerate(left := [name for name in names if name not in self.accepted]):
+            evaluator.budget.stage, evaluator.budget.done = f"checking {name}", n / len(left)
+            self._search(name)
+            if (
+                not steady
+                and self._is_accused(self.evidence[name])
+                and not (steady := self._is_steady())
+            ):
+                return
+        if start.faults and not steady:
+            self._is_steady()
 
-    console = Console(stderr=True)
-    shown = console.is_terminal or console.is_jupyter
-    return track(entries, escape(name), console=console, transient=True, disable=not shown)
+    def _is_accused(self, evidence: Evidence) -> bool:
+        return evidence.confirmed or bool(evidence.flawed or evidence.failing())
+
+    def _is_steady(self) -> bool:
+        """Rule out a loss that is only sometimes random."""
+        if is_random(self.evaluator, self.start.loss):
+            self.unusable = RANDOM
+        return not self.unusable
+
+    def _prober(self, names: Sequence[str]) -> Prober:
+        spans = self.evaluator.spans
+        span = slice(spans[names[0]].start, spans[names[-1]].stop)
+        blur = None if self.rounding is None else self.rounding[span]
+        prober = Prober(self.evaluator, span, self.start.loss, self.claim[span], blur)
+        if self.noise > 0:
+            prober.noise = self.noise
+        return prober
+
+    def _glance(self, names: list[str]) -> bool:
+        """Accept what a glance can, and say whether everything agreed."""
+        agreed, wanted = True, set(names)
+        for is_wanted, neighbouring in itertools.groupby(self.names, wanted.__contains__):
+            if is_wanted:
+                prober = self._prober(run := list(neighbouring))
+                reports = (
+                    glance(prober, run, self.tolerance) if self.finite[prober.span].all() else None
+                )
+                self.accepted |= reports or {}
+                agreed = agreed and reports is not None
+        return agreed
+
+    def _halve(self, names: list[str]) -> None:
+        if names and not self._glance(names) and len(names) > 1:
+            self._halve(names[: len(names) // 2])
+            self._halve(names[len(names) // 2 :])
+
+    @functools.cached_property
+    def _swing(self) -> Vector:
+        near = neighbours(self.evaluator, slice(0, len(self.claim)), self.claim)
+        return near.spread / near.distance
+
+    def _search(self, name: str) -> None:
+        evaluator, prober = self.evaluator, self._prober([name])
+        span, shape = prober.span, evaluator.problem.point[name].shape
+        near = neighbours(evaluator, span, prober.claim)
+        prober.blur = near.spread + (0 if prober.blur is None else prober.blur)
+        # One array can make the noise of all: by its size, or by lying outside a domain.
+        own = ROUNDINGS * evaluator.eps * prober.terms
+        if len(self.names) > 1 and not self.noise <= NOISE_RISE * own:
+            prober.noise = own
+            prober.noise = float(np.fmax(prober.measure_noise(), own / NOISE_RISE))
+        nonfinite = {int(i): float(self.raw[span][i]) for i in np.flatnonzero(~self.finite[span])}
+        self.evidence[name] = evidence = Evidence(
+            name,
+            shape,
+            prober.point,
+            prober.scale,
+            prober.claim,
+            nonfinite,
+            self.tolerance,
+            evaluator.single,
+            self._swing[span],
+            prober.blur,
+        )
+        Search(prober, evidence, near.mean, norm(self.claim * evaluator.scale)).run(
+            self.options.every_entry
+        )
+        if not evidence.single and not evidence.is_sharp():
+            evidence.single = is_float32(prober.line(prober.all, prober.scale))
+
+    def report(self) -> Report:
+        problem, start = self.evaluator.problem, self.start
+        arrays = (
+            dict(undecided(problem, self.unusable or UNFINISHED).arrays)
+            if len(self.accepted) < len(self.names) or self.unusable
+            else {}
+        )
+        for name, fault in start.faults.items():
+            if fault.cause == Cause.SHAPE or not self.unusable:
+                arrays[name] = ArrayReport(name, problem.point[name].shape, "wrong", *fault)
+        if self.unusable:
+            return Report(arrays)
+        wrong = {name: e for name, e in self.evidence.items() if e.confirmed}
+        findings = diagnose(wrong, start.claimed)
+        arrays |= self.accepted | {n: judge(e, findings.get(n)) for n, e in self.evidence.items()}
+        hint = "The arithmetic is float32, which hides small errors. float64 would show more."
+        return Report(
+            {name: arrays[name] for name in self.names},
+            (hint,) if self.evaluator.single and not findings else (),
+            sketch=functools.partial(
+                sketch, problem, start.loss, self.claim, self.evidence, arrays
+            ),
+        )

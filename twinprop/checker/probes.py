@@ -1,157 +1,206 @@
-"""Compare one array's claimed gradient with the loss, along entries and directions."""
+"""Hold the claim against the loss along entries and directions, within one span of the point."""
 
+import functools
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from .claim import Claim, norm, rms
-from .noise import EPS, Noise, measure_noise
-from .problem import Array, Line, Problem
-from .slope import SIGMAS, Ladder, Slope, measure_slope
+from ..differences import Line
+from ..differences.noise import first_step, measure_noise
+from ..differences.quadrature import mean_gap
+from ..differences.slope import RATIO, Ladder, Slope, Window, measure_slope
+from ..thresholds import FINE, PRECISION, ROUNDINGS, SHARP, SIGMAS
+from .evaluator import Evaluator
+from .evidence import Probe, resolution, take
+from .problem import EPS, EPS32, Index, Vector, norm, signed
 
-PRECISION = math.sqrt(EPS) / 4  # an entry needs no more: see Claim.slack
-BAND = 1e-5  # entries this much smaller than the largest get a direction of their own
-WITHIN = np.array([0.3, 0.6, 1.0, 2.0])  # in units of the smallest step
-ONE = np.ones(1)
-
-
-class Probe(NamedTuple):
-    """The slope of the loss when the entries `at` move by `weights`."""
-
-    at: Array
-    weights: Array
-    claimed: float
-    slope: Slope
-    bar: float  # what the measurement and the claim's rounding can explain
-    allowed: float  # that, and differences too small to call a mistake
-
-    @property
-    def gap(self) -> float:
-        return math.nan if self.slope.flaw else abs(self.claimed - self.slope.value)
-
-    @property
-    def excess(self) -> float:
-        """The gap in units of what is allowed. Above 1, the claim fails here."""
-        return self.gap / max(self.allowed, 5e-324) if self.gap > 0 else 0.0
-
-    @property
-    def is_entry(self) -> bool:
-        return len(self.at) == 1
+LONGEST = 1 / 3  # no step moves an entry by more than this share of its scale
+POOL = 2**18
 
 
-def signed(rng: np.random.Generator, size: int | tuple[int, ...]) -> Array:
-    """Draw weights of either sign: never near zero, and never equal, so errors cannot cancel."""
-    u = rng.uniform(-0.5, 0.5, size)
-    return np.asarray(u + np.copysign(0.5, u))
+@functools.cache
+def _pool() -> Vector:
+    return signed(np.random.default_rng(POOL), POOL)
 
 
 class Prober:
-    """Makes the probes of one array."""
+    def __init__(
+        self, evaluator: Evaluator, span: slice, loss: float, claim: Vector, blur: Vector | None
+    ) -> None:
+        self.evaluator, self.span, self.loss, self.claim = evaluator, span, loss, claim
+        self.blur = blur  # the uncertainty of each claimed entry
+        self.point, self.scale = evaluator.x[span], evaluator.scale[span]
+        self.size, self.all = np.abs(claim), np.arange(len(claim))
+        self._drawn = 0
+        # The loss is rounded in proportion to its terms, and the point to itself.
+        self.terms = abs(loss) + norm(claim * self.point)
+        self.noise = ROUNDINGS * evaluator.eps * self.terms
 
-    def __init__(self, problem: Problem, name: str, claim: Claim, noise: Noise) -> None:
-        self.problem, self.name, self.claim, self.noise = problem, name, claim, noise
-        self.shape = problem.point[name].shape
-        self.point = np.asarray(problem.point[name], float).ravel()
-        self.scale = rms(self.point) or 1.0
-        self.rng = np.random.default_rng(len(self.point))
+    @functools.cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(len(self.claim))
 
-    def entry(self, i: int) -> Probe:
-        return self.probe(np.array([i]), ONE)
+    def signs(self, count: int) -> Vector:
+        """Return fresh random weights. Drawing them would be a tenth of a small check's time."""
+        start, self._drawn = self._drawn, self._drawn + count
+        return _pool()[start : self._drawn] if self._drawn <= POOL else signed(self.rng, count)
 
-    def direction(self, index: Array) -> Probe:
-        """Probe a random direction among the entries at `index`."""
-        return self.probe(index, signed(self.rng, len(index)))
+    @property
+    def bar(self) -> float:
+        """The error bar that noise gives a first window."""
+        return SIGMAS * self.noise * RATIO**2
 
-    def survey(self, index: Array) -> Iterator[Probe]:
-        """Cover many entries with a few directions, each sharp where another is blunt."""
-        g, size = self.claim.values[index], np.abs(self.point[index]) / self.scale
-        yield self.direction(index)
-        if size.any():  # for entries in different units, or close to the edge of their domain
-            yield self.probe(index[size > 0], (size * signed(self.rng, len(index)))[size > 0])
-        if g.any():  # every entry pulls the same way, which lifts a faint gradient out of noise
-            yield self.probe(index[g != 0], np.sign(g[g != 0]))
-        for _ in range(3):
-            faint = np.abs(g) < BAND * np.abs(g).max()
-            if not faint.any():
-                break
-            index, g = index[faint], g[faint]
-            yield self.direction(index)
+    @property
+    def step(self) -> float:
+        """The share of an entry's scale at which fifth derivatives are as large as the noise."""
+        relative = self.noise / self.terms if self.terms else 0.0
+        return min(max(relative, self.evaluator.eps) ** (1 / 5), LONGEST / RATIO)
 
-    def probe(self, index: Array, weights: Array, phase: float = 1.0) -> Probe:
-        """Measure one slope. Another `phase` measures it again with other steps."""
-        claim = self.claim
-        if len(index) == 1:
-            i, weights = int(index[0]), ONE
-            claimed, blur, slack = (float(a[i]) for a in (claim.values, claim.blur, claim.slack))
-            size, precision = abs(claimed), PRECISION
-            own = abs(float(self.point[i]))
-        else:
-            terms = claim.values[index] * weights
-            claimed, size = float(terms.sum()), norm(terms)
-            blur = _total(claim.blur[index] * weights)
-            slack = _total(claim.slack[index] * weights) + claim.tolerance * abs(claimed)
-            precision, own = PRECISION / math.sqrt(len(index)), 0.0
+    @property
+    def is_coarse(self) -> bool:
+        """Is the noise nearer to float32's than to float64's?"""
+        return self.noise > math.sqrt(EPS * EPS32) * self.terms
 
-        # Begin where rounding would just allow that precision. The claim only picks the start.
-        start = SIGMAS * 2 * self.noise.deviation / precision / size if size > blur else math.inf
-        start = min(max(start, 1e-7 * (own or self.scale)), 1e-3 * max(own, self.scale))
-        ladder = Ladder(self.line(index, weights), self.noise, start * phase)
-        least = 100 * own * float(np.finfo(self.problem.point[self.name].dtype).eps)
-        most = math.inf if size > blur else max(own, self.scale, 1.0) / 3
-        slope = measure_slope(ladder, precision, least, most)
-        return Probe(index, weights, claimed, slope, slope.error + blur, slope.error + blur + slack)
+    def even(self, at: Index, precision: float = PRECISION) -> Vector:
+        """Return steps that move the loss equally in each entry, as far as their scales allow."""
+        longest = self.step * take(self.scale, at)
+        return np.fmin((self.bar or math.nan) / precision / take(self.size, at), longest)
 
-    def line(self, index: Array, weights: Array) -> Line:
-        if len(index) == 1:
-            return self.problem.axis(self.name, int(index[0]))
-        return self.problem.line(self._dense(index, weights))
+    def entry(self, i: int, climb: bool = True) -> Probe:
+        at = np.array([i])
+        return self.probe(at, self.even(at, PRECISION / 100), climb)
 
-    def noise_near(self, probe: Probe) -> float:
-        """Measure the noise along this very line, far enough out to cross a coarse rounding."""
-        line = self.line(probe.at, probe.weights)
-        unit = max(self.scale, min(abs(self.noise.centre) / probe.gap, 1.0))
-        return measure_noise(lambda t: line(t * unit), self.noise.centre).deviation
+    def direction(self, at: Index, climb: bool = True) -> Probe:
+        """Probe a random direction in which a faint entry weighs as much as a strong one."""
+        return self.probe(at, self.even(at) * self.signs(len(at)), climb)
 
-    def noise_far(self, probe: Probe) -> float:
-        """Return the slope that noise could feign, if it has grown out at the steps used."""
-        line, h = self.line(probe.at, probe.weights), probe.slope.finest
-        return SIGMAS * measure_noise(lambda t: line(h * (1 + t)), self.noise.centre).deviation / h
+    def cover(self, at: Index, climb: bool) -> tuple[list[Probe], Vector | None]:
+        """Resolve many entries with a few directions, each for those that the last left blunt.
 
-    def wander(self, probe: Probe) -> float:
-        """Return how far the claim itself strays from a smooth curve within the steps used.
-
-        A difference measures the mean slope over its step. Many small kinks, or a feature lost
-        in the noise, can make that mean look clean and still differ from a right claim.
+        Return the probes, and every entry's resolution if they all agree with the claim.
         """
-        along = self._dense(probe.at, probe.weights)
+        probes = [self.direction(at, climb)]
+        if climb or probes[0].agrees:
+            # These steps are long enough for float32 inside a float64 loss. They follow the
+            # claim's signs, so that a wrong factor cannot cancel.
+            steps = take(self.scale, at) * self.signs(len(at))
+            steps *= self.step if self.is_coarse else self.step / 30
+            claim = take(self.claim, at)
+            probes.append(
+                self.probe(at, np.copysign(steps, claim, out=steps, where=claim != 0), climb)
+            )
+        while all(probe.agrees for probe in probes):
+            hidden = resolution(probes, len(self.all))
+            blunt = at[self.blunt(hidden)[at]]
+            if not 0 < len(blunt) <= 0.9 * len(at):
+                return probes, hidden
+            probes.append(self.direction(at := blunt, climb))
+        return probes, None
 
-        def mean_claim(t: float) -> float:
-            up, down = (self.problem.gradient_along(along, s)[self.name] for s in (t, -t))
-            return float((up + down)[probe.at] @ probe.weights) / 2
+    def blunt(self, hidden: Vector) -> np.ndarray:
+        """Mark the entries that curvature or kinks, and not rounding, have left poorly resolved."""
+        by_rounding = 10 * self.bar / self.step
+        return (hidden > FINE * self.size) & (hidden * self.scale > by_rounding)
 
-        # A direction may lie on kinks that cancel. An entry that is wrong only here is wrong.
-        here = mean_claim(4 * self.noise.eps * self.scale) if probe.is_entry else probe.claimed
-        strays = np.array([mean_claim(t * probe.slope.finest) - here for t in WITHIN])
-        strays -= WITHIN**2 * (strays @ WITHIN**2) / (WITHIN**4).sum()
-        return 4 * float(np.fmax.reduce(np.abs(strays), initial=0))
+    def aligned(self, at: Index) -> Vector:
+        """Return weights with which every entry pulls the same way, out of the noise."""
+        pull = take(self.claim * self.scale, at)
+        spread = np.abs(self.signs(len(at)))  # so that tied entries do not stay tied
+        return np.asarray(pull / np.abs(pull).max() * take(self.scale, at) * spread)
 
-    def touched(self, probe: Probe) -> Array:
-        """Guess which entries a kink or edge on this line touches: their claim leaps there."""
-        along = self._dense(probe.at, probe.weights)
-        t = 100 * self.noise.eps * self.scale
-        up, down = (self.problem.gradient_along(along, s)[self.name] for s in (t, -t))
-        leaps = np.abs(up - down) > 200 * self.claim.blur + self.claim.slack
-        return np.asarray(leaps | (self.point == 0))
+    def probe(self, at: Index, weights: Vector, climb: bool = True) -> Probe:
+        """Measure one slope, starting with a step of `weights`."""
+        claim = take(self.claim, at)
+        claimed, blur = float(claim @ weights), self._blur(at, weights)
+        ladder = Ladder(self.line(at, weights), self.loss, self.noise, self.evaluator.eps)
 
-    def _dense(self, index: Array, weights: Array) -> dict[str, Array]:
-        flat, dense = np.zeros(len(self.point)), np.empty_like(self.problem.point[self.name])
-        flat[index] = weights
-        dense[...] = flat.reshape(self.shape)  # in the array's own layout, which is quick to add
-        return {self.name: dense}
+        # Noise cannot make a wrong claim agree to many digits, so agreement needs no third step.
+        pair = ladder.pair()
+        agrees = not pair.is_rough and abs(pair.value - claimed) <= pair.noise + blur
+        goal = (
+            math.inf if agrees and not climb else PRECISION * float(np.abs(claim * weights).min())
+        )
+        if agrees and pair.noise <= goal:
+            slope = Slope(pair.value, pair.noise, pair.step, pair.bend)
+        else:
 
+            def enough(window: Window) -> bool:
+                clear = 0 if len(at) == 1 else SHARP * FINE * abs(window.value - claimed)
+                entry = PRECISION * max(abs(window.value), window.bend) * (len(at) == 1)
+                return window.error <= max(goal, clear, entry)
 
-def _total(errors: Array) -> float:
-    """Bound a sum of errors that have random signs."""
-    return min(float(np.abs(errors).sum()), 4 * norm(errors))
+            least = 10 * self.evaluator.eps * float(np.abs(take(self.point, at) / weights).min())
+            slope = measure_slope(ladder, enough, least, self._longest(at, weights) if climb else 1)
+            if slope.flaw == "edge":  # perhaps only for an entry that is tiny beside its array
+                own = np.abs(take(self.point, at))
+                shorter = np.where(
+                    own > 0, np.clip(weights, -self.step * own, self.step * own), weights
+                )
+                if (shorter != weights).any():
+                    return self.probe(at, shorter, climb)
+        return Probe(at, weights, claimed, slope, slope.error + blur)
+
+    def integral(
+        self, at: Index, weights: Vector, around: Vector, reach: float, panels: int, pieces: int = 1
+    ) -> Probe | None:
+        """Measure a slope as the claim `around` the point, plus its mean gap along a segment."""
+        move = self._move(at, weights)
+
+        def claim(t: float) -> float:
+            return float(take(self.evaluator.gradient_near(t * move)[self.span], at) @ weights)
+
+        found = mean_gap(self.evaluator.line(move), claim, reach, self.noise, panels, pieces)
+        if found is None or not math.isfinite(found[1]):
+            return None
+        slope = Slope(float(take(around, at) @ weights) + found[0], found[1], reach)
+        claimed = float(take(self.claim, at) @ weights)
+        return Probe(at, weights, claimed, slope, slope.error + self._blur(at, weights))
+
+    def measure_noise(self) -> float:
+        """Measure the noise as every entry moves in proportion to itself."""
+        away = np.where(self.point == 0, self.scale, self.point)
+        weights = away * self.signs(len(away))
+        noise = measure_noise(self.line(self.all, weights), self.noise)
+        return max(noise, self.evaluator.eps * abs(self.loss) / 4)
+
+    def noise_along(self, probe: Probe) -> float:
+        """Look on a failing probe's own line for noise that could explain its gap."""
+        line, step = self.line(probe.at, probe.weights), probe.slope.step
+        if line(step) == line(-step) == self.loss:
+            far = 1e3 * self._longest(probe.at, probe.weights)
+            steps = [first_step(line, self.loss, side * step, side * far) for side in (1, -1)]
+            is_single = float(np.float32(self.loss)) == self.loss
+            return max(*steps, is_single * EPS32 * abs(self.loss) / 4)
+        found = [measure_noise(line, self.noise, [step / 12])]
+        # A rounded term may be flat over these steps. Then its jumps further out make up the gap.
+        near = 3 * SHARP * float((take(self.scale, probe.at) / np.abs(probe.weights)).min())
+        widths = {min(step * 32**k, near) for k in (1, 2)} if step < near else set()
+        width = 32 * max(step, near / 32)
+        while width < self._longest(probe.at, probe.weights):
+            # So far out a jump may be the function's own, unless the mean slope is the claim.
+            if abs((line(width) - line(-width)) / (2 * width) - probe.claimed) < SHARP * probe.gap:
+                widths.add(width / 8)
+                break
+            width *= 32
+        for width in widths:
+            jump = measure_noise(line, self.noise, [width / 12])
+            found += [jump] if jump < probe.gap * width else []
+        return float(np.fmax.reduce(found))
+
+    def _longest(self, at: Index, weights: Vector) -> float:
+        """The longest step along `weights`. Small entries may go as far as if they were 1."""
+        return LONGEST * float((np.maximum(take(self.scale, at), 1) / np.abs(weights)).min())
+
+    def line(self, at: Index, weights: Vector) -> Line:
+        return self.evaluator.line(self._move(at, weights))
+
+    def _move(self, at: Index, weights: Vector) -> Vector:
+        whole = len(at) == len(self.all)
+        return self.evaluator.spread(self.span if whole else self.span.start + at, weights)
+
+    def _blur(self, at: Index, weights: Vector) -> float:
+        """Bound a sum of errors that have random signs."""
+        if self.blur is None:
+            return 0.0
+        errors = take(self.blur, at) * np.abs(weights)
+        return min(float(errors.sum()), SIGMAS * norm(errors))

@@ -1,113 +1,133 @@
-"""Turn one array's evidence into its part of the report."""
+"""Turn one array's evidence into its part of the report. Nothing here calls the user's code."""
 
 import math
 
 import numpy as np
 
-from .claim import norm
-from .evidence import Evidence, as_matrix
-from .probes import Probe
-from .problem import Array
-from .report import ArrayReport, Entry, Finding, Verdict, position
+from ..report.values import ArrayReport, Cause, Entry, Finding, Verdict, position
+from .evidence import Evidence, Probe, detectable
 
 FLAWS = {
     "kink": "sits on a kink of the loss{}, where no derivative exists: move off the tie or zero",
+    "tie": "has tied maxima or minima{}, where no derivative exists: break the ties",
     "jump": "sits on a jump of the loss{}, where no derivative exists: move off the threshold",
     "edge": "is at the edge of the loss's domain{}, so one side is undefined: move inside it",
 }
-ZERO = Finding(
-    "stationary",
+STATIONARY = Finding(
+    Cause.STATIONARY,
     "has a true gradient of zero, where a wrong factor or sign cannot show: "
     "check at another point too",
 )
+UNUSED = Finding(Cause.UNUSED, "has no effect on the result, and its gradient is rightly zero")
 FLAT = Finding(
-    "flat",
-    "leaves the loss flat, so nothing was tested: its units are saturated or dead, or it has no "
-    "effect by design. Try smaller, nonzero parameters, or leave it out",
+    Cause.FLAT,
+    "leaves the loss flat, so nothing was tested: its units are saturated or dead. "
+    "Try smaller, nonzero parameters",
 )
 FLOAT32 = Finding(
-    "float32",
+    Cause.FLOAT32,
     "moves the loss too little to rise above float32 rounding: compute the loss in float64",
 )
 SATURATED = Finding(
-    "saturated",
+    Cause.SATURATED,
     "moves the loss too little to rise above its rounding: units are saturated, or the loss "
     "holds a large constant. Try smaller parameters, or drop the constant",
 )
 BLURRED = Finding(
-    "rounding",
+    Cause.ROUNDING,
     "is lost in the rounding of the gradient itself: use a larger rate or float64, or a point "
     "where the gradient is larger",
 )
+UNFINISHED = Finding(Cause.TIME, "was not decided when the time ran out: allow more seconds")
 
 
 def judge(evidence: Evidence, diagnosis: Finding | None) -> ArrayReport:
-    """Report on an array, given the `diagnosis` if it is wrong."""
-    verdict: Verdict
-    verdict, finding = ("wrong", diagnosis) if diagnosis else _unless_wrong(evidence)
+    """Report on an array, given the `diagnosis` if a failure was confirmed."""
+    verdict, finding = _decide(evidence, diagnosis)
     cause, reason = finding or (None, "")
-    entries = sorted(evidence.entries, key=_interest, reverse=True)
-    if verdict == "wrong":
-        entries = [p for p in entries if p.excess > 1] or entries[:1]
-    worst = tuple(
-        Entry(
-            position(p.at[0], evidence.prober.shape),
-            p.claimed,
-            math.nan if p.slope.flaw else p.slope.value,
-            math.nan if p.slope.flaw else p.bar,
+    failing = [probe for probe in evidence.failing() if probe.is_entry]
+    shown = sorted(failing or evidence.entries, key=_interest, reverse=True)
+    if cause == Cause.NONFINITE:
+        shown = [probe for probe in evidence.entries if probe.at[0] in evidence.nonfinite]
+    elif verdict == "wrong" and not failing:
+        shown = shown[:1]
+    worst = tuple(_entry(evidence, probe) for probe in shown[:5])
+
+    hidden, size = evidence.resolution(), np.abs(evidence.claim)
+    resolved = 0 if evidence.diffuse_gap() else (hidden < evidence.tolerance * size).sum()
+    detects = detectable(float(hidden.max()), float(size.max()), int(resolved), evidence.tolerance)
+    return ArrayReport(evidence.name, evidence.shape, verdict, cause, reason, detects, worst)
+
+
+def _decide(evidence: Evidence, diagnosis: Finding | None) -> tuple[Verdict, Finding | None]:
+    if any(p.is_entry and p.at[0] in evidence.nonfinite for p in evidence.sound):
+        count = f"{len(evidence.nonfinite)} of {evidence.size} entries"
+        reason = f"is NaN or infinite in {count}: an overflow in exp, or 0/0?"
+        return "wrong", Finding(Cause.NONFINITE, reason)
+    if evidence.unused:
+        return "right", UNUSED
+    if diagnosis:
+        if diagnosis.cause or evidence.grossly_failing():
+            return "wrong", diagnosis
+        reason = (
+            f"is off by {_relative_gap(evidence):.0e} of its size, for no cause that shows: "
+            "a solver's tolerance, or an epsilon? If so, accept it with tolerance=1e-3"
         )
-        for p in entries[:5]
-    )
-    prober = evidence.prober
-    pictures = _curve(evidence, entries[0]), _error_map(evidence)
-    return ArrayReport(
-        prober.name, prober.shape, verdict, cause, reason, evidence.detectable(), worst, *pictures
-    )
+        return "inconclusive", Finding(Cause.APPROXIMATE, reason)
+    if not evidence.finished:
+        return "inconclusive", UNFINISHED
+    if evidence.flawed:
+        return "inconclusive", _flaw(evidence)
 
-
-def _unless_wrong(evidence: Evidence) -> tuple[Verdict, Finding | None]:
-    faint = FLOAT32 if evidence.prober.noise.single else SATURATED
-    if flawed := evidence.flawed:
-        entries = [p for p in flawed if p.is_entry]
-        flaw = (entries or flawed)[0].slope.flaw or "kink"
-        where = ""
-        if evidence.complete and 0 < len(entries) < evidence.size:
-            where = f" in {len(entries)} of {evidence.size} entries (the others show no error)"
-        return "inconclusive", Finding(flaw, FLAWS[flaw].format(where))
-    if not evidence.claim.finite:
-        return "inconclusive", Finding("edge", FLAWS["edge"].format(""))
-    if evidence.unsettled:
+    faint = FLOAT32 if evidence.single else SATURATED
+    if evidence.failing():  # too many failures to try, though none was confirmed
         return "inconclusive", faint
     if evidence.is_sharp():
-        return "right", None
+        gap = _relative_gap(evidence)
+        reason = f"is off by {gap:.0e} of its size, which is within the tolerance"
+        return "right", Finding(None, reason) if gap else None
     if evidence.is_stationary():
-        return "right", ZERO
-    g, blur = evidence.claim.values, evidence.claim.blur
-    if any(blur[p.at[0]] > 100 * p.slope.error for p in evidence.entries):
+        return "right", STATIONARY
+    if any(p.bar > 100 * p.slope.error for p in evidence.entries):
         return "inconclusive", BLURRED
-    if (np.abs(g) <= 10 * blur).all():
+    if (np.abs(evidence.claim) <= evidence.blur).all():
         return "inconclusive", FLAT
     return "inconclusive", faint
 
 
-def _interest(probe: Probe) -> tuple[bool, bool, float]:
-    gap = 0.0 if probe.slope.flaw else probe.gap
-    return probe.excess > 1, bool(probe.slope.flaw), gap
+def _flaw(evidence: Evidence) -> Finding:
+    entries = [probe for probe in evidence.flawed if probe.is_entry]
+    flaw = (entries or evidence.flawed)[0].slope.flaw or "kink"
+    where = ""
+    if len(evidence.entries) == evidence.size and 0 < len(entries) < evidence.size:
+        where = f" in {len(entries)} of {evidence.size} entries (the others show no error)"
+    if evidence.nonfinite:
+        return Finding(
+            Cause.EDGE,
+            f"is not finite where the loss has no derivative{where}: move off that point",
+        )
+    return Finding(Cause(flaw), FLAWS["tie" if evidence.tied else flaw].format(where))
 
 
-def _curve(evidence: Evidence, entry: Probe) -> Array:
-    """How far plain central differences are from the claim, at a range of steps."""
-    line = evidence.prober.line(entry.at, entry.weights)
-    steps = max(entry.slope.step, 0.1 * evidence.prober.scale) / 25.0 ** np.arange(8)
-    slopes = np.array([(line(h) - line(-h)) / (2 * h) for h in steps.tolist()])
-    size = np.fmax(abs(entry.claimed), abs(entry.slope.value)) or 1.0
-    return np.array([steps, np.abs(slopes - entry.claimed) / size])
+def _relative_gap(evidence: Evidence) -> float:
+    """The gap of the entries that show one, over their size."""
+    off = evidence.failing() or [p for p in evidence.probes if p.disagrees and p.gap > 2 * p.bar]
+    off = [probe for probe in off if probe.is_entry] or off
+    gaps = [abs(p.gap / p.weights[0]) for p in off]
+    sizes = [max(abs(p.claimed), abs(p.slope.value)) / abs(p.weights[0]) for p in off]
+    return math.hypot(*gaps) / math.hypot(*sizes) if off else 0.0
 
 
-def _error_map(evidence: Evidence) -> Array:
-    """The error in each entry or tile: zero where none shows, NaN where it is not known."""
-    doubtful = evidence.failing or evidence.flawed
-    errors = np.full(evidence.size, np.nan if doubtful else 0.0, np.float32)
-    for p in evidence.tiles + evidence.entries if doubtful else ():
-        errors[p.at] = np.nan if p.slope.flaw else (p.excess > 1) * p.gap / norm(p.weights)
-    return errors.reshape(as_matrix(evidence.prober.shape))
+def _interest(probe: Probe) -> tuple[bool, float]:
+    return (True, 0.0) if probe.slope.flaw else (False, abs(probe.gap / probe.weights[0]))
+
+
+def _entry(evidence: Evidence, probe: Probe) -> Entry:
+    i, weight = int(probe.at[0]), float(probe.weights[0])
+    measured = (
+        (math.nan,) * 2
+        if probe.slope.flaw
+        else (probe.slope.value / weight, probe.bar / abs(weight))
+    )
+    claimed = evidence.nonfinite.get(i, float(evidence.claim[i]))
+    return Entry(position(i, evidence.shape), claimed, *measured)

@@ -11,6 +11,7 @@ from .common import UNUSABLE
 from .compare import compare
 from .predict import predict
 from .terminal import tolerant_terminal
+from .trace import trace
 from .train import train
 
 app = typer.Typer(
@@ -19,7 +20,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (compare, check, train, predict):
+for command in (compare, trace, check, train, predict):
     app.command()(command)
 
 

@@ -3,11 +3,10 @@
 import json
 import runpy
 import sys
-import sysconfig
 import traceback
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -16,16 +15,23 @@ from .common import STATUS, Json, Plot
 from .outputs import check_plot
 
 if TYPE_CHECKING:
-    from ..checker.report import Report
-
-NEEDED = ("loss", "grad", "params")
+    from ..report.report import Report
 
 
 def check(
-    file: Annotated[Path, typer.Argument(help="A Python file that defines loss, grad and params.")],
+    file: Annotated[
+        Path,
+        typer.Argument(help="A Python file that defines params, loss and grad, and perhaps args."),
+    ],
     every_entry: Annotated[
         bool, typer.Option("--every-entry", help="Measure each entry on its own.")
     ] = False,
+    tolerance: Annotated[
+        float | None, typer.Option(help="The relative gap to accept.", show_default="1e-5")
+    ] = None,
+    seconds: Annotated[
+        float | None, typer.Option(help="Stop after this long, with what was found.")
+    ] = None,
     plot: Plot = None,
     as_json: Json = False,
 ) -> None:
@@ -37,9 +43,9 @@ def check(
         if plot:
             check_plot(plot)
         with redirect_stdout(sys.stderr):  # the file's own prints must not mix with the report
-            report = _run(file, every_entry)
-        if plot:
-            report.plot(plot)
+            report = _run(file, every_entry=every_entry, tolerance=tolerance, seconds=seconds)
+            if plot:
+                report.plot(plot)
     except InputError as error:
         if as_json:
             print(json.dumps({"verdict": "unusable", "error": str(error)}))
@@ -48,9 +54,10 @@ def check(
     raise typer.Exit(STATUS[report.verdict])
 
 
-def _run(file: Path, every_entry: bool) -> "Report":
-    from ..checker.check import check_gradient
+def _run(file: Path, **options: Any) -> "Report":
     from ..files import expanded, fault
+    from ..forms.gradient import check_gradient
+    from ..forms.signatures import required
 
     if not (file := expanded(file)).is_file():
         raise fault(file, "is not a file")
@@ -60,18 +67,23 @@ def _run(file: Path, every_entry: bool) -> "Report":
     sys.argv = [str(file)]
     try:
         found = runpy.run_path(str(file))
-        if missing := [name for name in NEEDED if name not in found]:
+        loss = found.get("loss", found.get("both"))
+        missing = ["loss"] * (loss is None) + ["params"] * ("params" not in found)
+        if missing:
             raise fault(
                 file,
-                f"defines no {' or '.join(missing)}: it needs loss(params), grad(params) and "
-                'params, outside any `if __name__ == "__main__"`',
+                f"defines no {' or '.join(missing)}: it needs params, loss and grad, "
+                'or one loss that returns both, outside any `if __name__ == "__main__"`',
             )
-        for name in NEEDED[:2]:
-            if not callable(found[name]):
-                raise fault(file, f"{name} must be a function of params, not a value")
-        return check_gradient(
-            found["loss"], found["grad"], found["params"], every_entry=every_entry
+        grad = found.get("grad", loss)
+        if not (callable(loss) and callable(grad)):
+            raise fault(file, "loss and grad must be functions of params, not values")
+        args = (
+            found["args"]
+            if isinstance(found.get("args"), tuple) and len(required(loss)) != 1
+            else ()
         )
+        return check_gradient(loss, grad, found["params"], args, **options)
     except InputError:
         raise
     except (Exception, SystemExit) as error:
@@ -80,9 +92,9 @@ def _run(file: Path, every_entry: bool) -> "Report":
 
 def _their_traceback(file: Path, error: BaseException) -> str:
     """Show the user's own lines: not ours, and not those of any library."""
-    libraries = (sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
-    foreign = ("<", str(Path(__file__).parents[1] / "checker"), __file__, *libraries)
+    from ..lines.instrument import is_users
+
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = [frame for frame in frames if not frame.filename.startswith(foreign)]
+    theirs = [frame for frame in frames if is_users(frame.filename) and frame.filename[0] != "<"]
     text = "".join(traceback.format_list(theirs[-5:]) + traceback.format_exception_only(error))
     return "\n".join(map(printable, [f"{file} failed:", *text.splitlines()]))

@@ -35,7 +35,7 @@ def compare(
     Exits with 0 for right, 1 for wrong, 2 for unusable options and 3 for inconclusive.
     """
     prefer_our_twins()
-    from ..checker.report import overall
+    from ..report.values import overall
     from ..training.networks import NETWORKS
     from ..twins.compare import compare
 
@@ -100,7 +100,7 @@ def _show(result: "Comparison") -> None:
     seconds = result.seconds
     print(
         f"One gradient: loops {seconds['loops'] * 1e6:,.0f} us, matrices "
-        f"{seconds['matrices'] * 1e6:,.0f} us. Compiling the loops: {seconds['compile']:.1f} s."
+        f"{seconds['matrices'] * 1e6:,.0f} us. Loading the loops: {seconds['compile']:.1f} s."
     )
     if ratios := result.book_ratios:
         say(

@@ -73,7 +73,8 @@ def _ink(grey: Grey) -> Grey:
     reach = COARSE // 4
     coarse = np.pad(_resized(grey, (COARSE, COARSE), Image.Resampling.BOX), reach, "edge")
     lighting = _spread(-_spread(-coarse, reach), reach + 1)[reach:-reach, reach:-reach]
-    return np.clip(grey - _resized(lighting, grey.shape, Image.Resampling.BILINEAR), 0, None)
+    ink: Grey = grey - _resized(lighting, grey.shape, Image.Resampling.BILINEAR)
+    return ink.clip(0)
 
 
 def _cropped(ink: Grey) -> Grey:

@@ -1,25 +1,68 @@
 """Reach the reference twin, even beside a user's own reference.py, and run it on batches."""
 
+import functools
+import hashlib
 import sys
+from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module, util
 from pathlib import Path
+from types import ModuleType
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
 from .networks import Network
 
-OURS = Path(__file__).parents[2] / "reference" / "__init__.py"
+OURS = Path(__file__).parents[2] / "reference"
 
 
+@functools.cache
 def loops_of(network: Network) -> Any:
     """Return the module of reference/ that holds this network."""
     package, found = "reference", util.find_spec("reference")
-    if not (found and found.origin and OURS.samefile(found.origin)):
+    if not (found and found.origin and OURS.samefile(Path(found.origin).parent)):
         package = "twinprop_reference"
-        if package not in sys.modules and (spec := util.spec_from_file_location(package, OURS)):
+        spec = util.spec_from_file_location(package, OURS / "__init__.py")
+        if spec and package not in sys.modules:
             sys.modules[package] = util.module_from_spec(spec)
-    return import_module(f"{package}.{network.name.replace('-', '_')}")
+    module = import_module(f"{package}.{network.name.replace('-', '_')}")
+    _cache_on_disk(module)
+    return module
+
+
+def _cache_on_disk(module: ModuleType) -> None:
+    """Keep compiled code under a digest of every source file, since numba watches only one."""
+    import numba
+
+    config: Any = numba.config
+    sources = b"".join(path.read_bytes() for path in sorted(OURS.glob("*.py")))
+    digest = hashlib.sha256(module.__name__.encode() + sources).hexdigest()[:16]
+    folder = Path(config.CACHE_DIR or OURS / "__pycache__") / digest
+    with suppress(OSError, RuntimeError), mock.patch.object(config, "CACHE_DIR", str(folder)):
+        for file in folder.rglob("*.nb?"):
+            if not file.read_bytes().endswith(b"."):  # as every whole pickle does
+                file.unlink()
+        for function in vars(module).values():
+            for layer in (function, getattr(function, "__wrapped__", None)):
+                if isinstance(layer, numba.core.dispatcher.Dispatcher):
+                    layer.enable_caching()
+
+
+def interpreted(module: Any, edit: Callable[[str], str] = lambda source: source) -> Any:
+    """Return a copy of a reference module that runs without numba, callees too."""
+    import numba
+
+    copy = ModuleType(module.__name__)
+    copy.__package__ = module.__package__
+    with mock.patch.object(numba.config, "DISABLE_JIT", True):
+        exec(
+            compile(edit(Path(module.__file__).read_text("utf-8")), module.__file__, "exec"),
+            vars(copy),
+        )
+    vars(copy)["sigmoid"] = getattr(module.sigmoid, "py_func", module.sigmoid)
+    return copy
 
 
 def over_batch(loops: Any, name: str, p: Any, *data: Any) -> Any:

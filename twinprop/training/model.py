@@ -17,7 +17,7 @@ from ..data.pixels import Bytes, as_pixels
 from ..errors import InputError
 from ..files import PathName, expanded, fault, reading, replace
 from .networks import DIGITS, NETWORKS, Network
-from .recipe import Recipe, make_recipe
+from .recipe import Recipe, dashed, make_recipe
 
 FORMAT_VERSION = 1
 ROWS = 512  # pixels stay bytes, and are scaled this many rows at a time
@@ -35,6 +35,9 @@ class Model:
     recipe: Recipe
     layers: Sequence[Layer]
     scaling: tuple[float, float]  # x = pixel / 255 * gain + offset
+
+    def __repr__(self) -> str:
+        return f"<{self.recipe.network} model {dashed(self.recipe.widths)}>"
 
     @classmethod
     def start(cls, recipe: Recipe) -> "Model":

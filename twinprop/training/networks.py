@@ -11,6 +11,8 @@ from vectorized.network import Array, Layer
 from ..data.pixels import Bytes
 from ..errors import InputError
 
+__all__ = ["DIGITS", "NETWORKS", "Array", "Layer", "Network", "Rule", "network_named"]
+
 Rule = Literal["gradient", "book"]
 DIGITS = 10
 

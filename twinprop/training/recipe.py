@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import InputError
-from .networks import DIGITS, Rule, network_named
+from .networks import DIGITS, Network, Rule, network_named
 
 MOST_PARAMETERS = 50_000_000
 
@@ -48,18 +48,25 @@ def make_recipe(network: str, inputs: int, **settings: Any) -> Recipe:
         chosen["positive"] = tuple(sorted(set(map(operator.index, chosen["positive"]))))
         if not set() < set(chosen["positive"]) < set(range(DIGITS)):
             raise InputError("positive must be some of the digits 0 to 9, and not all of them")
-    chosen["widths"] = _all_widths(network, inputs, chosen["widths"])
+    chosen["widths"] = all_widths(kind, chosen["widths"], inputs)
     return Recipe(network, **chosen)
 
 
-def _all_widths(network: str, inputs: int, given: Sequence[int]) -> tuple[int, ...]:
-    kind = network_named(network)
+def all_widths(
+    kind: Network, given: Sequence[int], inputs: int, is_free: bool = False
+) -> tuple[int, ...]:
+    """Complete the hidden widths. Without data to fit, the inputs and outputs are free."""
     usual, widths = kind.defaults["widths"], tuple(map(operator.index, given))
     if len(widths) == len(usual):
         widths = (inputs, *widths, kind.outputs)
-    if len(widths) != len(usual) + 2 or (widths[0], widths[-1]) != (inputs, kind.outputs):
+    fits = (
+        widths[-1:] == (1,) or kind.outputs > 1
+        if is_free
+        else widths[:1] + widths[-1:] == (inputs, kind.outputs)
+    )
+    if len(widths) != len(usual) + 2 or not fits:
         raise InputError(
-            f"{network} takes widths such as {dashed(usual)}, or in full for this data "
+            f"{kind.name} takes widths such as {dashed(usual)}, or in full "
             f"{dashed((inputs, *usual, kind.outputs))}, not {dashed(given)}"
         )
     if min(widths) < 1:

@@ -37,6 +37,20 @@ class Run:
     confusion: NDArray[np.intp]  # on the test digits if there are any, else on training digits
     notes: list[str]
 
+    def __repr__(self) -> str:
+        last = self.epochs[-1]
+        part, accuracy = (
+            ("training", last.train_accuracy)
+            if last.test_accuracy is None
+            else ("test", last.test_accuracy)
+        )
+        return " ".join(
+            [
+                f"{self.model} after {last.epoch} epochs: {part} accuracy {accuracy:.2%}.",
+                *self.notes,
+            ]
+        )
+
     @property
     def test_accuracy(self) -> float | None:
         return self.epochs[-1].test_accuracy

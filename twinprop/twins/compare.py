@@ -1,8 +1,7 @@
 """Hold the twins against each other and against finite differences, on real digits."""
 
 import time
-import timeit
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,12 +10,15 @@ import numpy as np
 import vectorized
 from vectorized.network import Array
 
-from ..checker.check import check_gradient
-from ..checker.report import ArrayReport, Verdict, overall
+from ..checker.budget import Budget
 from ..data.sources import read_data
+from ..forms.gradient import check_gradient
+from ..report.values import ArrayReport, Verdict, overall
 from ..training.loops import loops_of, over_batch
 from ..training.model import Model
 from ..training.recipe import Recipe, make_recipe
+from .check import time_of
+from .comparator import Twins
 
 SAMPLES = 2  # MNIST's first two digits: one odd, one even
 
@@ -64,8 +66,8 @@ def compare(network: str, **settings: Any) -> Comparison:
     loops.gradient(p, x[0], targets[0])
     first_call = time.perf_counter() - begun
     seconds = {
-        "loops": _best_time(lambda: loops.gradient(p, x[0], targets[0])),
-        "matrices": _best_time(lambda: vectorized.gradient(model.layers, x[:1], y[:1])),
+        "loops": time_of(lambda: loops.gradient(p, x[0], targets[0]), (), Budget()),
+        "matrices": time_of(lambda: vectorized.gradient(model.layers, x[:1], y[:1]), (), Budget()),
     }
     seconds["compile"] = max(first_call - seconds["loops"], 0.0)
 
@@ -73,11 +75,11 @@ def compare(network: str, **settings: Any) -> Comparison:
     by_matrices = check_gradient(
         lambda p: vectorized.loss(kind.to_layers(p), x, y), matrix_gradient, p
     )
+    agreement = Twins(loop_gradient, matrix_gradient, Budget()).compare([p])
     rows, gradient = {}, matrix_gradient(p)
     for name, a, b in zip(kind.arrays, loop_gradient(p), gradient, strict=True):
         gap, size = np.abs(a - b).max(), max(np.abs(a).max(), np.abs(b).max())
-        # Near saturation 1 - m keeps few digits, so one rounding of m is allowed for as well.
-        agree = bool(gap <= 1e-12 * size + 1e-15)
+        agree = agreement[name].verdict != "wrong"
         rows[name] = Row(
             float(gap and gap / size), agree, by_loops.arrays[name], by_matrices.arrays[name]
         )
@@ -88,7 +90,3 @@ def compare(network: str, **settings: Any) -> Comparison:
         for name, a, b in zip(kind.arrays, book, gradient, strict=True):
             ratios[name] = float(np.linalg.norm(a) / np.linalg.norm(b))
     return Comparison(model.recipe, rows, seconds, ratios)
-
-
-def _best_time(call: Callable[[], object]) -> float:
-    return min(timeit.repeat(call, number=1, repeat=30))

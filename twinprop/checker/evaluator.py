@@ -1,0 +1,110 @@
+"""The checker's only caller of users' code. It sees all the arrays as one flat vector."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from ..differences import Line
+from .budget import Budget
+from .problem import EPS, EPS32, Array, Arrays, Index, Problem, Vector, rms
+
+
+class Evaluator:
+    """Gives each call fresh arrays, counts it, and takes failures away from the point as NaN."""
+
+    def __init__(self, problem: Problem, budget: Budget) -> None:
+        self.problem, self.budget = problem, budget
+        self.spans: dict[str, slice] = {}
+        stop = 0
+        for name, array in problem.point.items():
+            self.spans[name] = slice(stop, stop := stop + array.size)
+        arrays = problem.point.items()
+        self._cuts = [(name, self.spans[name], array.shape) for name, array in arrays]
+        self._converted = [n for n, a in arrays if a.itemsize < 8 or not a.flags.c_contiguous]
+        self._point = self.flatten(problem.point)
+        self.held = np.flatnonzero(~np.isfinite(self._point))  # masks, which no finite step moves
+        self.x = np.nan_to_num(self._point, posinf=0, neginf=0) if self.held.size else self._point
+        self.single = problem.single or any(a.dtype == np.float32 for a in problem.point.values())
+
+        # An entry's scale is its own size, unless that is small beside its array's.
+        self.scale = np.abs(self.x)
+        for span in self.spans.values():
+            np.maximum(self.scale[span], rms(self.x[span]) or 1.0, out=self.scale[span])
+
+    @property
+    def eps(self) -> float:
+        return EPS32 if self.single else EPS
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Put the caller's state back afterwards, whatever happens."""
+        with self.problem.keep_state(), np.errstate(all="ignore"):
+            yield
+
+    def flatten(self, arrays: Arrays) -> Vector:
+        """Join one array for each of the point's. One of another size becomes NaN."""
+        flat = np.empty(sum(array.size for array in self.problem.point.values()))
+        for name, span in self.spans.items():
+            fits = arrays[name].size == span.stop - span.start
+            flat[span] = np.asarray(arrays[name]).ravel() if fits else np.nan
+        return flat
+
+    def loss(self, move: Vector | float = 0.0) -> float:
+        """Return the loss at the point plus `move`. Exceptions reach the caller."""
+        return self._loss(self._point + move)
+
+    def evaluate(self, move: Vector | float = 0.0) -> tuple[float, dict[str, Array]]:
+        """Return the loss and a copy of the claimed gradient. Exceptions reach the caller."""
+        loss = self.loss(move)
+        self.budget.spend(self.problem.gradient_calls)
+        claimed = self.problem.gradient(self._arrays(self._point + move))
+        return loss, {name: np.array(claimed[name]) for name in self.spans}
+
+    def loss_near(self, move: Vector) -> float:
+        return self._loss_or_nan(self._point + move)
+
+    def gradient_near(self, move: Vector) -> Vector:
+        try:
+            return self.flatten(self.evaluate(move)[1])
+        except Exception:
+            return np.full(len(move), np.nan)
+
+    def spread(self, at: Index | slice, weights: Vector) -> Vector:
+        """Return the move in which the entries `at` change by `weights`."""
+        if len(weights) == len(self.x):
+            return weights
+        move = np.zeros(len(self.x))
+        move[at] = weights
+        return move
+
+    def line(self, direction: Vector) -> Line:
+        """Return the loss as a function of the distance along a direction."""
+
+        def loss(t: float) -> float:
+            moved = direction * t
+            moved += self._point
+            return self._loss_or_nan(moved)
+
+        return loss
+
+    def _loss_or_nan(self, flat: Vector) -> float:
+        try:
+            return self._loss(flat)
+        except Exception:  # however it fails, this is outside its domain
+            return math.nan
+
+    def _loss(self, flat: Vector) -> float:
+        self.budget.spend()
+        value = self.problem.loss(self._arrays(flat))
+        self.single = self.single or isinstance(value, np.float32)
+        return float(value)
+
+    def _arrays(self, flat: Vector) -> dict[str, Array]:
+        """Cut a fresh vector into arrays with the point's shapes, dtypes and layouts."""
+        arrays = {name: flat[span].reshape(shape) for name, span, shape in self._cuts}
+        for name in self._converted:
+            view, arrays[name] = arrays[name], np.empty_like(self.problem.point[name])
+            arrays[name][...] = view
+        return arrays

@@ -1,0 +1,1 @@
+"""Turn code as people write it into the checker's one problem, a file for each form."""

@@ -1,0 +1,87 @@
+"""The ways in which a layer's backward pass may want to be called."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from . import conventions, tree
+from .signatures import Function, positional, required, spread
+
+RATE = 0.25  # for a backward pass that learns; not 1, so that leaving it out shows
+ROLES = ("input", "upstream", "output", "cache")  # in the order of the documented conventions
+
+
+class Call(NamedTuple):
+    """What each of backward's parameters is taken to be."""
+
+    roles: dict[str, str]
+
+    def __str__(self) -> str:
+        return f"backward({', '.join(self.roles.values())})"
+
+    def count(self, role: str) -> int:
+        return list(self.roles.values()).count(role)
+
+    def make(self, backward: Function, inputs: Any, names: list[str], **single: Any) -> Any:
+        """Call backward. `names` are forward's parameters, and `single` has the other roles."""
+        given = dict(zip(names, forward_arguments(inputs, names), strict=False))
+        wanted = [name for name, role in self.roles.items() if role == "input"]
+        if len(wanted) == 1 and (wanted[0] not in given or len(given) == 1):
+            given = {wanted[0]: inputs}
+        queues = {
+            "input": iter(
+                [given[n] for n in wanted] if set(wanted) <= set(given) else spread(inputs, names)
+            ),
+            "upstream": iter(
+                single["upstream"] if self.count("upstream") > 1 else [single["upstream"]]
+            ),
+        }
+        values = {
+            name: next(queues[role]) if role in queues else single[role]
+            for name, role in self.roles.items()
+        }
+        count = len(required(backward)) if positional(backward) else len(values)
+        return backward(*list(values.values())[:count], **dict(list(values.items())[count:]))
+
+
+def forward_arguments(inputs: Any, names: list[str]) -> list[Any]:
+    """A forward pass with several parameters takes the inputs one by one."""
+    is_spread = len(names) > 1 and isinstance(inputs, Mapping | list | tuple)
+    return spread(inputs, names) if is_spread and not tree.is_table(inputs) else [inputs]
+
+
+def calls(
+    backward: Function, forward_names: list[str], inputs: int, outputs: int
+) -> Iterator[Call]:
+    """Yield each reading that the names of backward's parameters allow, the usual ones first."""
+    roles = {
+        p.name: "input" if p.name in forward_names else conventions.role_of(p.name)
+        for p in positional(backward)
+    }
+    needed = required(backward) if roles else ["a", "b"]
+    has_upstream = "upstream" in (roles.get(name) for name in needed)
+    optional = {
+        name: role
+        for name, role in roles.items()
+        if name not in needed and (role == "rate" or (role == "upstream" and not has_upstream))
+    }
+    has_upstream = has_upstream or "upstream" in optional.values()
+
+    def choices(role: str | None) -> tuple[str, ...]:
+        if role is None or (role == "upstream" and len(needed) > 1):
+            return ROLES if role is None else (role, "cache")
+        return (
+            (role,) if has_upstream or role in ("rate", "cache", "upstream") else (role, "upstream")
+        )
+
+    found = [
+        Call(dict(zip(needed, chosen, strict=True)) | optional)
+        for chosen in itertools.islice(
+            itertools.product(*(choices(roles.get(n)) for n in needed)), 4096
+        )
+    ]
+    for call in sorted(found, key=lambda call: not call.count("upstream")):
+        upstreams = (1, outputs) if has_upstream else (0, 1, outputs)
+        once = call.count("cache") <= 1 and call.count("output") <= 1
+        if once and call.count("upstream") in upstreams and call.count("input") <= inputs:
+            yield call

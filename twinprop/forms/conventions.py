@@ -1,0 +1,72 @@
+"""What people call things. These tables are data: add a name here, and nothing else changes."""
+
+import re
+
+# The gradient of W, without regard to case or underscores.
+GRADIENT_NAMES = (
+    "d{}",
+    "grad{}",
+    "{}grad",
+    "grads{}",
+    "{}grads",
+    "gradient{}",
+    "{}gradient",
+    "{}gradients",
+    "g{}",
+    "nabla{}",
+    "delta{}",
+    "{}delta",
+    "{}diff",
+    "dld{}",
+    "djd{}",
+    "ded{}",
+    "dlossd{}",
+)
+# Where a layer keeps its weights, and where it keeps their gradients.
+WEIGHT_HOLDERS = {"params", "parameters", "param", "data", "value", "val"}
+GRADIENT_HOLDERS = {"grads", "gradients", "grad", "gradient", "dparams", "derivatives", "diff"}
+
+FORWARD_METHODS = (
+    "forward",
+    "forward_pass",
+    "forward_propagation",
+    "forward_prop",
+    "feedforward",
+    "feed_forward",
+    "fprop",
+    "__call__",
+)
+BACKWARD_METHODS = (
+    "backward",
+    "backward_pass",
+    "backward_propagation",
+    "backward_prop",
+    "backpropagate",
+    "backprop",
+    "back_prop",
+    "bprop",
+    "gradient",
+    "derivative",
+    "grad",
+)
+
+# What backward takes, by the names of its parameters. The first role that matches holds.
+ROLES = {
+    "rate": re.compile(r"lr|(learn(ing)?)?rate|eta|alpha|stepsize"),
+    "cache": re.compile(r".*caches?|saved|ctx|context|memory|residuals"),
+    "input": re.compile(r"[xz]|inputs?|inp|data|inputdata|aprev"),
+    "output": re.compile(r"[yao]|out|outputs?|activations?"),
+    "upstream": re.compile(r"up(stream)?.*|.*(grad|delta|diff|err).*|g[yzo]?|d(?!im|ata|rop).+"),
+}
+
+
+def plain(name: object) -> str:
+    return str(name).lower().replace("_", "")
+
+
+def gradient_names(name: object) -> list[str]:
+    return [pattern.format(plain(name)) for pattern in GRADIENT_NAMES]
+
+
+def role_of(name: object) -> str | None:
+    return next((role for role, names in ROLES.items() if names.fullmatch(plain(name))), None)

@@ -1,0 +1,142 @@
+"""check_layer: a forward and a backward pass, with the weights that their layer holds."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..checker.budget import Budget
+from ..checker.check import Options
+from ..errors import InputError, printable
+from ..report.report import Report
+from ..report.values import Cause
+from ..text import listed
+from ..thresholds import APPROXIMATE
+from . import conventions, state
+from .passes import Passes
+from .pullback import read_pullback
+from .readings import Reading, best, conclude
+from .signatures import Function
+from .wiring import Wiring
+
+
+def check_layer(
+    forward: Any,
+    backward: Any,
+    inputs: Any = None,
+    *more: Any,
+    every_entry: bool = False,
+    tolerance: float | None = None,
+    seconds: float | None = None,
+) -> Report:
+    """Judge a layer's backward pass under a random upstream gradient, for inputs and weights.
+
+    Call `check_layer(layer, x)` with an object that has `forward` and `backward`, or
+    `check_layer(forward, backward, inputs)` with two functions. docs/reference.md lists the
+    signatures that are understood, and where a layer's weights and gradients are found.
+    """
+    given = (*(() if inputs is None else (inputs,)), *more)
+    if not callable(backward):
+        given = (backward, *given)
+        forward, backward = (
+            _method(forward, names)
+            for names in (conventions.FORWARD_METHODS, conventions.BACKWARD_METHODS)
+        )
+    if not given:
+        raise InputError("call check_layer(layer, x) or check_layer(forward, backward, inputs)")
+    options, owners = Options(every_entry, tolerance), state.owners(forward, backward)
+    with (
+        Budget(seconds) as budget,
+        state.undoing(state.snapshot(owners), state.generators(forward, backward)),
+    ):
+        passes = Passes(forward, backward, given[0] if len(given) == 1 else given, owners, budget)
+        return conclude(best(_readings(passes, options, budget)), budget)
+
+
+def _method(layer: Any, names: tuple[str, ...]) -> Function:
+    for name in names:
+        if callable(method := getattr(layer, name, None)):
+            found: Function = method
+            return found
+    raise InputError(
+        f"the layer has no method {names[0]}: call check_layer(forward, backward, inputs)"
+    )
+
+
+def _readings(passes: Passes, options: Options, budget: Budget) -> Iterator[Reading]:
+    """Examine each way of calling backward that runs, and gives gradients that could be right."""
+    wirings, failures = [], {}
+    for call in passes.calls():
+        try:
+            wirings.append(Wiring(passes, call))
+        except Exception as error:
+            failures[str(call)] = error
+    fitting = [wiring for wiring in wirings if wiring.fits]
+    if not fitting and len(wirings) + len(failures) == 1:  # the names leave no doubt
+        if failures:
+            raise next(iter(failures.values()))
+        fitting = wirings
+    fitting = fitting or [wiring for wiring in wirings[:1] if not failures or wiring.is_linear]
+    if not fitting:
+        tried = [f"{wiring.call} gave no gradient that fits" for wiring in wirings]
+        tried += [f"{call} raised {type(e).__name__}: {e}" for call, e in failures.items()]
+        raise InputError(
+            printable("; ".join(["no reading of backward fits", *tried[:6]]))
+            + ". Wrap it as backward(inputs, upstream)"
+        )
+
+    for wiring in fitting:
+        reading = read_pullback(wiring.pullback(), options, budget)
+        if reading.is_unread:  # it may read the caller's own arrays, as a method does
+            passes.form.in_place = passes.form.movable()
+            reading = read_pullback(wiring.pullback(), options, budget)
+        reading = reading.changing(_doubts(reading.report, wiring, passes))
+        if wiring.missing:
+            reading = reading.noting(
+                f"Not checked, having no gradient that shows: {listed(wiring.missing)}."
+            )
+        if len(wirings) + len(failures) > 1 and (wiring is not fitting[0] or not reading.report):
+            others = [str(other.call) for other in wirings if other is not wiring]
+            also = f" Also tried: {listed(others)}." if others and not reading.report else ""
+            reading = reading.noting(f"It was read as {wiring.call}.{also}")
+        yield reading
+
+
+def _doubts(report: Report, wiring: Wiring, passes: Passes) -> dict[str, Any]:
+    """Withdraw each accusation that rests on a guess at the author's convention."""
+    wrong = [report.arrays[name] for name in report.named("wrong")]
+    reasons = {
+        a.name: f"does not match {wiring.guesses[a.name]}, which was only a guess"
+        for a in wrong
+        if a.name in wiring.guesses
+    }
+    if not wiring.fits and len(list(passes.calls())) > 1 and not wiring.is_linear:
+        reasons = {
+            a.name: f"does not match when called as {wiring.call}, which was only a guess"
+            for a in wrong
+        }
+
+    # Some courses divide by the batch size inside each layer, and not in the loss.
+    factors = [
+        a.worst[0].measured / a.worst[0].claimed
+        for a in wrong
+        if a.cause == Cause.SCALE and a.worst
+    ]
+    sizes = [
+        n for output in passes.outputs[:1] for n in output.shape[:1] + output.shape[-1:] if n > 1
+    ]
+    batch = [n for n in sizes if factors and np.allclose(factors, n, rtol=APPROXIMATE)]
+    first = next(iter(report.arrays.values()))
+    if batch and 1 < len(factors) == len(report.arrays) - 1 and first.verdict == "right":
+        reason = (
+            f"is the true gradient over {batch[0]}: right if this layer averages over the batch "
+            "and the loss does not, and otherwise a mean where it needs a sum"
+        )
+        reasons = dict.fromkeys((a.name for a in wrong), reason)
+    return {
+        name: replace(
+            report.arrays[name], verdict="inconclusive", cause=Cause.CONVENTION, reason=reason
+        )
+        for name, reason in reasons.items()
+    }

@@ -1,0 +1,118 @@
+"""Run a layer's two passes, each time from the same state."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, suppress
+from typing import Any
+
+import numpy as np
+
+from ..checker.budget import Budget
+from ..checker.problem import Array, Arrays, rms, signed
+from . import conventions, state, tree
+from .arrays import as_floats, like
+from .calls import RATE, Call, calls, forward_arguments
+from .containers import Form
+from .pullback import Outputs
+from .signatures import Function, positional, required
+from .weights import Held, held_by
+
+
+class Passes:
+    def __init__(
+        self, forward: Function, backward: Function, inputs: Any, owners: list[Any], budget: Budget
+    ) -> None:
+        self._forward, self._backward, self.owners, self.budget = forward, backward, owners, budget
+        leaves = tree.leaves(inputs, "inputs")
+        self.form = Form(inputs, "inputs", [n for n in leaves if as_floats(leaves[n]) is None])
+        self.names = _argument_names(forward, inputs)
+        self.weights: dict[str, Held] = {}  # the floats that forward reads, or leaves alone
+        self.live: set[str] = set()  # those of them that change its result
+        self._result: Any = None
+
+        self._undos = [state.generators(forward, backward)]
+        self._try({})  # a layer may make its weights on first use
+        self._undos.append(state.snapshot(owners))
+        self.outputs = [output.copy() for output in self._try({})]
+        self._find_weights()
+
+    def calls(self) -> Iterator[Call]:
+        outputs = len(self._result) if isinstance(self._result, tuple | list) else 1
+        inputs = len(tree.parts(self.form.params) or [None])
+        for call in calls(self._backward, self.names, inputs, outputs):
+            if not call.count("cache") or (isinstance(self._result, tuple) and outputs > 1):
+                yield call
+
+    def reset(self) -> None:
+        for undo in self._undos:
+            undo()
+
+    def keep_state(self) -> AbstractContextManager[None]:
+        own = [self.form.leaves[name] for name in self.form.movable()]
+        return state.undoing(state.snapshot([*self.owners, *own]), state.generators(self._forward))
+
+    def forward(self, call: Call | None, arrays: Arrays) -> Outputs:
+        """Run the forward pass with these inputs and weights in place of the first ones."""
+        self.reset()
+        for name in arrays.keys() & self.weights.keys():
+            self.weights[name].set(arrays[name])
+        self._result = self._forward(*forward_arguments(self._inputs(arrays), self.names))
+        leaves = tree.leaves(self._split(call)[0], "outputs").values()
+        return [array for leaf in leaves if (array := as_floats(leaf)) is not None]
+
+    def backward(self, call: Call, arrays: Arrays, upstream: Outputs) -> Any:
+        """Run the backward pass, straight after the forward one."""
+        outputs, cache = self._split(call)
+        queue, leaves = iter(upstream), tree.leaves(outputs, "outputs").values()
+        shaped = (None if as_floats(leaf) is None else like(leaf)(next(queue)) for leaf in leaves)
+        roles = {"upstream": tree.builder(outputs)(shaped), "output": outputs, "cache": cache}
+        return call.make(self._backward, self._inputs(arrays), self.names, rate=RATE, **roles)
+
+    def _try(self, arrays: Arrays) -> Outputs:
+        self.budget.calls += 1
+        return self.forward(None, arrays)
+
+    def _inputs(self, arrays: Arrays) -> Any:
+        return self.form.build({n: arrays.get(n, a).copy("K") for n, a in self.form.point.items()})
+
+    def _split(self, call: Call | None) -> tuple[Any, Any]:
+        """Part the last forward pass's outputs from its cache."""
+        if not (call and call.count("cache")):
+            return self._result, None
+        *outputs, cache = self._result
+        return outputs[0] if len(outputs) == 1 else tuple(outputs), cache
+
+    def _find_weights(self) -> None:
+        """Nudge each float that the layer holds. Forward overwrites a cache, but not a weight."""
+        self.reset()
+        inputs = {id(self.form.leaves[name]): name for name in self.form.movable()}
+        for held in held_by(self.owners):
+            if (array := held.get()).dtype not in (np.float32, np.float64) or not array.size:
+                continue
+            name = held.name + " (weight)" * (held.name in self.form.leaves)
+            self.weights[name], nudged, is_kept = held, _nudged(array), False
+            with suppress(Exception), np.errstate(all="ignore"):
+                pairs = zip(self._try({name: nudged}), self.outputs, strict=True)
+                if not all(np.array_equal(a, b, equal_nan=True) for a, b in pairs):
+                    self.live.add(name)
+                is_kept = name in self.live or np.array_equal(held.get(), nudged)
+            if name in self.live and id(held.original) in inputs:  # it was passed as an input
+                self.form.in_place.add(inputs[id(held.original)])
+                is_kept = False
+            if not is_kept:
+                del self.weights[name]
+                self.live.discard(name)
+            self.reset()
+
+
+def _argument_names(forward: Function, inputs: Any) -> list[str]:
+    """A tuple of inputs may fill optional parameters too, unless forward takes it whole."""
+    names, every = required(forward), [parameter.name for parameter in positional(forward)]
+    fills = isinstance(inputs, tuple) and len(names) < len(inputs) <= len(every)
+    return every[: len(inputs)] if fills and conventions.plain(every[0]) != "inputs" else names
+
+
+def _nudged(array: Array) -> Array:
+    size = rms(np.nan_to_num(array, posinf=0, neginf=0)) or 1
+    return np.asarray(
+        array + size / 10 * signed(np.random.default_rng(0), array.shape), array.dtype
+    )

@@ -1,0 +1,33 @@
+"""How a user's function wants to be called."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+Function = Callable[..., Any]
+
+
+def positional(function: Function) -> list[inspect.Parameter]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # some built-in functions have no signature
+        return []
+    return [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+
+
+def required(function: Function) -> list[str]:
+    return [p.name for p in positional(function) if p.default is p.empty]
+
+
+def argument_names(function: Function, count: int) -> list[str]:
+    """Call each argument what the function calls it."""
+    names = [p.name for p in positional(function) if p.name != "ctx"]
+    return [names[n] if n < len(names) else f"args[{n}]" for n in range(count)]
+
+
+def spread(inputs: Any, names: list[str]) -> list[Any]:
+    """Return the parts of a container as arguments: by `names` if they are its keys."""
+    if isinstance(inputs, Mapping):
+        known = [name for name in names if name in inputs]
+        return [inputs[name] for name in (known if len(known) == len(inputs) else inputs)]
+    return list(inputs)

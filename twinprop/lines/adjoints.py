@@ -1,0 +1,115 @@
+"""The true gradient of each forward value, along one random direction.
+
+Nudge a value where it is made and let the code run on: the loss's response is that gradient.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..checker.problem import Array, norm, rms, signed
+from .recorder import Event, Key, Recorder
+
+MOST_WORK = 1_500_000  # values computed over all the nudged runs: about a second
+LARGEST_COUNT = 4096  # of a batch or sequence, by which a gradient may yet be divided
+
+
+class Adjoint(NamedTuple):
+    event: Event
+    direction: Array
+    slope: float
+    error: float
+
+
+class Match(NamedTuple):
+    """A backward value is `factor` times the true gradient of a forward one."""
+
+    adjoint: Adjoint
+    factor: float
+
+    @property
+    def is_of_one_use(self) -> bool:
+        return self.adjoint.event.site.is_load and self.adjoint.event.site.role != "result"
+
+
+def draw_nudge(rng: np.random.Generator, value: Array) -> Array:
+    """A random change that is far above the value's rounding, and small beside it."""
+    size = rms(np.nan_to_num(value, posinf=0, neginf=0)) or 1.0
+    return np.asarray(size * float(np.finfo(value.dtype).eps) ** (1 / 3) * signed(rng, value.shape))
+
+
+class Adjoints:
+    def __init__(
+        self,
+        recorder: Recorder,
+        loss: Callable[[], float],
+        events: Sequence[Event],
+        centre: float,
+        eps: float,
+    ) -> None:
+        """Measure the events of a run of the loss, results first if there is not time for all."""
+        self.precision = 30 * eps**0.5  # of a slope, beside its terms
+        self.measured: list[Adjoint] = []
+        rng = np.random.default_rng(0)
+
+        def respond(key: Key, nudge: Array) -> float:
+            try:
+                return recorder.run(loss, {key: nudge})
+            except Exception:
+                return math.nan
+
+        wanted = [event for event in events if event.site.role != "whole"]
+        wanted.sort(
+            key=lambda event: (event.site.role != "result", event.site.is_load, -event.time)
+        )
+        cost = 2 * (recorder.seen + sum(event.value.size for event in events) // 500) + 1
+        for event in wanted[: MOST_WORK // cost]:
+            nudge = draw_nudge(rng, event.value)
+            if (up := respond(event.key, nudge)) != centre:
+                slope = (up - respond(event.key, -nudge)) / 2
+                if abs(slope) > (error := 10 * eps * abs(centre)):
+                    self.measured.append(Adjoint(event, nudge, slope, error))
+        self.unmeasured = wanted[MOST_WORK // cost :]
+
+        self._by_size: dict[int, list[Adjoint]] = defaultdict(list)
+        for adjoint in self.measured:
+            self._by_size[adjoint.direction.size].append(adjoint)
+        self._tables = {
+            size: (
+                np.array([a.direction.ravel() for a in same]),
+                *np.array([a[2:] for a in same]).T,
+            )
+            for size, same in self._by_size.items()
+        }
+
+    def matches(self, value: Array) -> Iterator[Match]:
+        """Yield the forward values of which this is the gradient, up to a sign, a 2 and a count."""
+        if value.size not in self._tables or not value.any():
+            return
+        directions, slopes, errors = self._tables[value.size]
+        lengths = np.abs(directions).max(axis=1)
+        for flat in [
+            value.ravel(),
+            *([value.T.ravel()] if value.ndim == 2 and min(value.shape) > 1 else []),
+        ]:
+            along = directions @ flat
+            ratios = np.abs(along / slopes)
+            doubts = self.precision * norm(flat) * lengths / np.abs(along) + errors / np.abs(slopes)
+            factors = np.ones(len(ratios))
+            for unit in (2, 1):
+                counts = np.rint(np.maximum(ratios / unit, unit / ratios))
+                tried = unit * np.where(ratios > unit, counts, 1 / counts)
+                # A loose slope would fit some count by chance.
+                fits = (
+                    (np.abs(tried / ratios - 1) < doubts)
+                    & (counts * doubts < 1e-3)
+                    & (counts <= LARGEST_COUNT)
+                )
+                factors = np.where(fits, tried, factors)
+            for n in np.flatnonzero((np.abs(factors / ratios - 1) < doubts) & (doubts < 0.05)):
+                yield Match(
+                    self._by_size[value.size][n], math.copysign(factors[n], along[n] / slopes[n])
+                )

@@ -1,0 +1,83 @@
+"""Say what is known of a suspect line."""
+
+import ast
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from ..checker.problem import Array
+from ..text import listed
+from .suspects import Rank, Suspect
+from .trace import Trace
+
+# The slopes of the usual functions, in terms of their input or their output.
+FACTORS: dict[str, Callable[[Array], Array]] = {
+    "1 - {0}**2": lambda h: 1 - h**2,
+    "{0} * (1 - {0})": lambda h: h * (1 - h),
+    "1 - {0}": lambda h: 1 - h,
+    "{0} > 0": lambda h: h > 0,
+    "{0}": lambda h: h,
+    "1 / {0}": lambda h: 1 / h,
+    "cos({0})": np.cos,
+}
+MOST_TRIED = 200  # forward values
+
+
+def explain(suspect: Suspect, trace: Trace) -> str:
+    event, site = suspect.event, suspect.event.site
+    subject = f"`{site.name}`" if site.name else "this value"
+    feeds = listed([name for name in trace.claimed if name in suspect.fed])
+    if suspect.rank == Rank.EARLY_UPDATE:
+        early = "is updated before the error is passed back through it"
+        return f"{subject} {early}, which spoils {feeds}."
+    if not np.isfinite(event.value).all():
+        return f"{subject} is the first value that is not finite, and it feeds {feeds}."
+
+    named = [part for part in trace.parts[event] if part.site.is_load]
+    right = [f"`{part.site.label}`" for part in named if any(trace.adjoints.matches(part.value))]
+    right = [name for name in dict.fromkeys(right) if name != subject]
+    known = f"{listed(right)} {'are' if right[1:] else 'is'} right, but " if right else ""
+    match = trace.matches[event]
+    if suspect.rank == Rank.HANDED_ON:
+        fault = "only hands on a value: is it the one that is meant?"
+    elif lacking := next(lacking_factors(suspect, trace), None):
+        fault = lacking
+    elif match and match.factor != 1:
+        fault = f"is {match.factor:.3g} times the gradient of `{match.adjoint.event.site.label}`"
+    elif match:
+        fault = (
+            f"is the gradient of `{match.adjoint.event.site.label}`, and nothing after it is right"
+        )
+    else:
+        fault = "is not the true gradient of any forward value"
+    sentence = f"{known}{subject} {fault}{'.' * (fault[-1] != '?')} It feeds {feeds}."
+    return sentence[0].upper() + sentence[1:]
+
+
+def lacking_factors(suspect: Suspect, trace: Trace) -> Iterator[str]:
+    """Look for a factor that would make the value a true gradient that no line computes."""
+    value = suspect.event.value
+    reached = [
+        m.adjoint.event for event in trace.parts for m in trace.adjoints.matches(event.value)
+    ]
+    named = [
+        event
+        for event in trace.forward
+        if event.value.shape == value.shape
+        and (event.site.name or isinstance(event.site.node, ast.Name))
+    ]
+    for pattern, factor in FACTORS.items():
+        for event in named[-MOST_TRIED:]:
+            found = [
+                m
+                for m in trace.adjoints.matches(value * factor(event.value))
+                if m.adjoint.event not in reached
+            ]
+            for match in sorted(
+                found, key=lambda m: (not m.adjoint.event.site.name, m.factor != 1)
+            )[:1]:
+                if match.factor > 0:
+                    yield (
+                        f"is not the gradient of `{match.adjoint.event.site.label}`: it lacks a "
+                        f"factor that looks like `{pattern.format(event.site.label)}`"
+                    )

@@ -1,0 +1,125 @@
+"""Watch the values that hooked code computes, and nudge chosen ones."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from types import CodeType
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ..checker.problem import Array
+from .sites import Site
+
+T = TypeVar("T")
+Key = tuple[int, int]  # a site's number, and how often it had run before
+MOST_VALUES, MOST_BYTES = 60_000, 2**29  # in one run
+
+
+class TooLarge(BaseException):
+    """Not an Exception, so that the user's code cannot swallow it."""
+
+
+class Kinds(NamedTuple):
+    """How to read any kind of array, and how to keep the user's objects as they are."""
+
+    as_floats: Callable[[Any], Array | None]
+    like: Callable[[Any], Callable[[Array], Any]]
+    snapshot: Callable[..., Callable[[], object]]  # of what these functions refer to
+
+
+@dataclass(eq=False)
+class Event:
+    """One value, at one site."""
+
+    key: Key
+    site: Site
+    value: Array
+    time: int
+
+    @cached_property
+    def content(self) -> bytes:
+        return self.value.tobytes()
+
+
+class Recorder:
+    def __init__(self, kinds: Kinds) -> None:
+        self.sites: list[Site] = []
+        self.seen = 0  # values in the last run, which is a measure of its cost
+        self._kinds = kinds
+        self._counts: Counter[int] = Counter()
+        self._nudges: Mapping[Key, Array] = {}
+        self._edits: Mapping[int, CodeType] = {}
+        self._events: list[Event] | None = None
+        self._bytes = 0
+
+    def run(
+        self,
+        call: Callable[[], T],
+        nudges: Mapping[Key, Array],
+        edits: Mapping[int, CodeType] | None = None,
+    ) -> T:
+        """Make a call in which some values are nudged, and some sites have other expressions."""
+        self._counts, self._nudges, self._edits = Counter(), nudges, edits or {}
+        result = call()
+        self.seen = self._counts.total()
+        return result
+
+    def record(self, call: Callable[[], T], nudges: Mapping[Key, Array]) -> tuple[T, list[Event]]:
+        self._events, self._bytes = [], 0
+        try:
+            return self.run(call, nudges), self._events
+        finally:
+            self._events = None
+
+    def see(self, number: int, value: Any) -> Any:
+        """The hook. It returns the value that the user's code goes on with."""
+        key = number, self._counts[number]
+        self._counts[number] += 1
+        if number in self._edits:
+            frame = sys._getframe(1)
+            with suppress(NameError):  # as for total = total + x, in its first round
+                value = eval(self._edits[number], {**frame.f_globals, **frame.f_locals})
+        if key in self._nudges:
+            value = self._nudged(self.sites[number], value, self._nudges[key])
+        if self._events is not None:
+            self._note(self._events, key, value)
+        return value
+
+    def _note(self, events: list[Event], key: Key, value: Any) -> None:
+        site = self.sites[key[0]]
+        if site.role == "whole" and events and events[-1].value.size == 1:
+            return  # a copy of the array for each of its entries would cost too much
+        if (array := self._floats(site, value)) is not None and array.size:
+            self._bytes += array.nbytes
+            if len(events) > MOST_VALUES or self._bytes > MOST_BYTES:
+                raise TooLarge
+            events.append(Event(key, site, np.array(array), len(events)))
+
+    def _floats(self, site: Site, value: Any) -> Array | None:
+        """A gradient may come out as whole numbers or a mask, as in dz = z > 0."""
+        if (
+            isinstance(value, int | np.ndarray)
+            and site.name
+            and np.asarray(value).dtype.kind in "biu"
+        ):
+            return np.asarray(value, float) if site.is_named_as_gradient else None
+        return self._kinds.as_floats(value)
+
+    def _nudged(self, site: Site, value: Any, nudge: Array) -> Any:
+        array = self._floats(site, value)
+        if array is None or array.shape != nudge.shape:
+            return value
+        if (
+            site.is_update
+            and site.role == "result"
+            and not isinstance(value, float | np.generic | list)
+        ):
+            value += self._kinds.like(value)(
+                nudge.astype(array.dtype)
+            )  # others may hold this array
+            return value
+        return self._kinds.like(value)(np.asarray(array + nudge, array.dtype))

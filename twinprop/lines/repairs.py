@@ -1,0 +1,142 @@
+"""Try small changes to the suspect lines. One that makes the gradient right settles the matter."""
+
+import ast
+import copy
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ..report.report import Report
+from ..thresholds import TOLERANCE
+from .recorder import Event
+from .suspects import Suspect
+from .trace import Trace, changed
+
+MOST_LINES, MOST_TRIES = 5, 150
+OPPOSITES: dict[type, type] = {
+    ast.Add: ast.Sub,
+    ast.Sub: ast.Add,
+    ast.Mult: ast.Div,
+    ast.Div: ast.Mult,
+}
+REDUCTIONS = {"sum": "mean", "mean": "sum"}
+
+
+class Repair(NamedTuple):
+    suspect: Suspect
+    text: str  # the new expression
+
+
+def find_repair(
+    trace: Trace, report: Report, suspects: Sequence[Suspect], unused: Sequence[Event]
+) -> Repair | None:
+    """Try the likeliest changes to every line before the less likely ones to any."""
+    tries = (
+        (suspect, target, edited)
+        for edits in (_operators, _insertions, _names)
+        for suspect in suspects[:MOST_LINES]
+        for target in [_expression(trace, suspect.event)]
+        for edited in _distinct(target.site.node, edits(trace, target, unused))
+    )
+    for suspect, target, edited in itertools.islice(tries, MOST_TRIES):
+        code = compile(ast.unparse(edited), "<repair>", "eval")
+        try:
+            claimed = trace.recorder.run(trace.evaluator.evaluate, {}, {target.key[0]: code})[1]
+            mended = all(
+                abs(claimed[name][at if claimed[name].ndim else ()] - measured)
+                <= 2 * bar + TOLERANCE * abs(measured)
+                for name in report.named("wrong")
+                for at, _, measured, bar in report.arrays[name].worst
+            )
+        except Exception:
+            continue
+        differing = changed(trace.claimed, claimed)
+        if (
+            mended
+            and differing >= {*report.named("wrong")}
+            and not differing & {*report.named("right")}
+        ):
+            return Repair(suspect, ast.unparse(edited))
+    return None
+
+
+def _expression(trace: Trace, event: Event) -> Event:
+    """The value that a line computes: for x += y, that is y."""
+    operands = [part for part in trace.parts[event] if part.site.role != "whole"]
+    return operands[-1] if event.site.is_update and len(operands) > 1 else event
+
+
+def _distinct(tree: ast.expr, swaps: Iterator[tuple[ast.AST, ast.expr]]) -> Iterator[ast.expr]:
+    seen = {ast.unparse(tree)}
+    for old, new in swaps:
+        edited: ast.expr = copy.deepcopy(tree, {id(old): new})
+        if (text := ast.unparse(edited)) not in seen:
+            seen.add(text)
+            yield edited
+
+
+def _operators(
+    trace: Trace, target: Event, unused: Sequence[Event]
+) -> Iterator[tuple[ast.AST, ast.expr]]:
+    """Another sign, order, operator or reduction, a transpose, or += for =."""
+    site = target.site
+    for node in ast.walk(site.node):
+        if isinstance(node, ast.BinOp):
+            if type(node.op) in OPPOSITES:
+                yield node, ast.BinOp(node.left, OPPOSITES[type(node.op)](), node.right)
+            if isinstance(node.op, ast.Sub | ast.MatMult):
+                yield node, ast.BinOp(node.right, node.op, node.left)
+        elif isinstance(node, ast.Attribute) and node.attr in REDUCTIONS:
+            yield node, ast.Attribute(node.value, REDUCTIONS[node.attr])
+        elif isinstance(node, ast.Attribute) and node.attr == "T":
+            yield node, node.value
+        elif isinstance(node, ast.UnaryOp):
+            yield node, node.operand
+    if site.name and site.role == "result" and not site.is_update:
+        yield site.node, ast.BinOp(_parsed(site.name), ast.Add(), site.node)
+    for node, shape in _loads(trace, target):
+        if len(shape) == 2 and shape[0] == shape[1] > 1:
+            yield node, ast.Attribute(node, "T")
+
+
+def _insertions(
+    trace: Trace, target: Event, unused: Sequence[Event]
+) -> Iterator[tuple[ast.AST, ast.expr]]:
+    """A minus, or a value that is computed and never used, may have been left out."""
+    site = target.site
+    yield site.node, ast.UnaryOp(ast.USub(), site.node)
+    for spare in (_parsed(e.site.name) for e in unused if e.site.scope is site.scope):
+        for operator in (ast.Add, ast.Mult, ast.Sub):
+            yield site.node, ast.BinOp(site.node, operator(), spare)
+        for node, _ in _loads(trace, target):
+            yield from ((node, spare), (node, ast.BinOp(node, ast.Mult(), spare)))
+
+
+def _names(
+    trace: Trace, target: Event, unused: Sequence[Event]
+) -> Iterator[tuple[ast.AST, ast.expr]]:
+    """Another variable of the same function and shape."""
+    others = {
+        event.site.label: event.value.shape
+        for event in trace.events
+        if event.site.scope is target.site.scope and (event.site.name or event.site.is_load)
+    }
+    for node, shape in _loads(trace, target):
+        yield from ((node, _parsed(name)) for name, other in others.items() if other == shape)
+
+
+def _loads(trace: Trace, target: Event) -> Iterator[tuple[ast.expr, tuple[int, ...]]]:
+    """Yield each variable that an expression reads, with its shape."""
+    line = target.site.result or target.site
+    shapes = {
+        ast.unparse(event.site.node): event.value.shape
+        for event in trace.events
+        if event.site.is_load and (event.site.result or event.site) is line
+    }
+    for node in ast.walk(target.site.node):
+        if isinstance(node, ast.expr) and (text := ast.unparse(node)) in shapes:
+            yield node, shapes[text]
+
+
+def _parsed(text: str) -> ast.expr:
+    return ast.parse(text, mode="eval").body

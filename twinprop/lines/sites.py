@@ -1,0 +1,203 @@
+"""Rewrite a module's syntax tree so that every value in a function passes through a hook."""
+
+import ast
+import copy
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+HOOK = "<twinprop's hook>"  # a constant that stands for the recorder in compiled code
+GRADIENT_NAME = re.compile(r"d(?!ata|im|iff|ist|rop|en|ec|t$)\w.*|.*(grad|delta|err).*|up\w*", re.I)
+STORING_METHODS = ("append", "insert", "at", "add_", "sub_", "copy_")
+Role = Literal["result", "part", "term", "whole"]
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """One expression in the user's source.
+
+    A "result" is what a line assigns, returns or appends. A "part" is any expression inside it,
+    and a "term" is one that is added or subtracted. "Whole" is the array that a result lies in.
+    """
+
+    file: str
+    line: int
+    node: ast.expr
+    role: Role
+    statement: ast.AST
+    scope: ast.FunctionDef | None
+    name: str = ""  # what a result is assigned to
+    result: "Site | None" = None  # that a part goes into
+
+    @property
+    def is_load(self) -> bool:
+        """Is this one use of a value that was made elsewhere?"""
+        loads = ast.Name | ast.Subscript | ast.Attribute
+        return isinstance(self.node, loads) and not (self.is_update and self.role == "result")
+
+    @property
+    def is_update(self) -> bool:
+        return isinstance(self.statement, ast.AugAssign)
+
+    @property
+    def is_named_as_gradient(self) -> bool:
+        return bool(GRADIENT_NAME.fullmatch(self.name.removeprefix("self.")))
+
+    @property
+    def renames(self) -> bool:
+        """Is this a = b, or the return of an argument as it came?"""
+        if not isinstance(self.node, ast.Name) or self.is_update or self.scope is None:
+            return False
+        if isinstance(self.statement, ast.Return):
+            arguments = [argument.arg for argument in self.scope.args.args]
+            stored = (
+                n.id
+                for n in ast.walk(self.scope)
+                if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
+            )
+            return self.node.id in arguments and self.node.id not in stored
+        return self.name.isidentifier()
+
+    @property
+    def label(self) -> str:
+        return self.name or ast.unparse(self.node)
+
+
+class Rewriter(ast.NodeTransformer):
+    def __init__(self, file: str, sites: list[Site]) -> None:
+        self.file, self.sites = file, sites
+        self._scope: ast.FunctionDef | None = None
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        outer, self._scope = self._scope, node
+        node.body = [new for old in node.body for new in _as_list(self.visit(old))]
+        self._scope = outer
+        return node
+
+    def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
+        node.body = self._results(node.body, node)
+        return node
+
+    def visit_Assign(self, node: ast.Assign | ast.AnnAssign | ast.Return) -> ast.AST:
+        if not self._scope or node.value is None:
+            return self.generic_visit(node)
+        target = node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", None)
+        node.value = self._results(node.value, node, target)
+        return node
+
+    visit_AnnAssign = visit_Return = visit_Assign
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        """In out.append(value) and np.add.at(out, index, value), the last argument is a result."""
+        call = node.value
+        if not (self._scope and isinstance(call, ast.Call) and call.args):
+            return self.generic_visit(node)
+        if getattr(call.func, "attr", "") in STORING_METHODS:
+            call.args[-1] = self._results(call.args[-1], node)
+        return node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt]:
+        if not self._scope:
+            return [node]
+        load = copy.deepcopy(node.target)
+        load.ctx = ast.Load()
+        result = self._site(load, "result", node, ast.unparse(load))
+        is_sum = isinstance(node.op, ast.Add | ast.Sub)
+        before = self._hooked(
+            load, self._site(load, "term" if is_sum else "part", node, result=result)
+        )
+        node.value = self._parts(node.value, result, is_sum)
+        after: list[ast.stmt] = [ast.Assign([node.target], self._hooked(load, result))]
+        if isinstance(load, ast.Subscript):
+            whole = self._site(load.value, "whole", node, result=result)
+            after.append(ast.Expr(self._hooked(load.value, whole)))
+        return [ast.copy_location(s, node) for s in (ast.Expr(before), node, *after)]
+
+    def _results(
+        self, node: ast.expr, statement: ast.AST, target: ast.expr | None = None
+    ) -> ast.expr:
+        """Hook each element of a tuple, list or dict as a result of its own."""
+        if isinstance(node, ast.Tuple | ast.List):
+            names: list[ast.expr | None] = getattr(target, "elts", [])
+            names = names if len(names) == len(node.elts) else [None] * len(node.elts)
+            node.elts = [
+                self._results(e, statement, n) for e, n in zip(node.elts, names, strict=True)
+            ]
+        elif isinstance(node, ast.Dict):
+            node.values = [self._results(value, statement) for value in node.values]
+        elif isinstance(node, ast.DictComp | ast.Starred):
+            node.value = self._results(node.value, statement)
+        elif isinstance(node, ast.Lambda):
+            self.visit_Lambda(node)
+        else:
+            result = self._site(node, "result", statement, ast.unparse(target) if target else "")
+            return self._hooked(self._inside(node, result), result)
+        return node
+
+    def _parts(self, node: ast.expr, result: Site, is_term: bool = False) -> ast.expr:
+        values = ast.BinOp | ast.UnaryOp | ast.Call | ast.Name | ast.Subscript | ast.Attribute
+        if not isinstance(node, values):
+            return self._inside(node, result)
+        site = self._site(node, "term" if is_term else "part", result.statement, result=result)
+        return self._hooked(self._inside(node, result), site)
+
+    def _inside(self, node: ast.expr, result: Site) -> ast.expr:
+        """Hook the operands of an expression."""
+        if isinstance(node, ast.BinOp):
+            is_sum = isinstance(node.op, ast.Add | ast.Sub)
+            node.left, node.right = (
+                self._parts(n, result, is_sum) for n in (node.left, node.right)
+            )
+        elif isinstance(node, ast.UnaryOp):
+            node.operand = self._parts(node.operand, result)
+        elif isinstance(node, ast.Call):
+            node.args = [self._parts(argument, result) for argument in node.args]
+            for keyword in node.keywords:
+                if keyword.arg != "out":
+                    keyword.value = self._parts(keyword.value, result)
+            if isinstance(node.func, ast.Attribute):
+                node.func.value = self._parts(node.func.value, result)
+        elif isinstance(node, ast.Subscript | ast.Attribute):
+            node.value = self._inside(node.value, result)
+        elif isinstance(node, ast.IfExp):
+            node.body, node.orelse = (self._parts(n, result) for n in (node.body, node.orelse))
+        elif isinstance(node, ast.Tuple | ast.List):
+            node.elts = [self._parts(element, result) for element in node.elts]
+        elif isinstance(node, ast.ListComp):
+            node.elt = self._results(node.elt, result.statement)
+        elif isinstance(node, ast.GeneratorExp):
+            node.elt = self._parts(node.elt, result, is_term=True)
+        elif isinstance(node, ast.Lambda | ast.Dict | ast.DictComp):
+            self._results(node, result.statement)
+        return node
+
+    def _site(
+        self,
+        node: ast.expr,
+        role: Role,
+        statement: ast.AST,
+        name: str = "",
+        result: Site | None = None,
+    ) -> Site:
+        self.sites.append(
+            Site(
+                self.file,
+                node.lineno,
+                copy.deepcopy(node),
+                role,
+                statement,
+                self._scope,
+                name,
+                result,
+            )
+        )
+        return self.sites[-1]
+
+    def _hooked(self, node: ast.expr, site: Site) -> ast.expr:
+        number = next(n for n in range(len(self.sites) - 1, -1, -1) if self.sites[n] is site)
+        see = ast.Attribute(ast.Constant(HOOK), "see", ast.Load())
+        return ast.copy_location(ast.Call(see, [ast.Constant(number), node], []), node)
+
+
+def _as_list(nodes: ast.stmt | list[ast.stmt]) -> list[ast.stmt]:
+    return nodes if isinstance(nodes, list) else [nodes]

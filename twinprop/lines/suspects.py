@@ -1,0 +1,109 @@
+"""Rank the lines of a backward pass by what their values are, and which arrays they feed."""
+
+import ast
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from ..report.report import Report
+from ..report.values import Cause
+from .recorder import Event
+from .trace import Trace
+
+
+class Rank(IntEnum):
+    """How likely a line is to hold the fault, the likeliest first."""
+
+    EARLY_UPDATE = 0  # it moves a parameter that the backward pass still needs
+    NONFINITE = 1
+    ASTRAY = 2  # its value is no true gradient, and leads to nothing right
+    LAST_RIGHT = 3  # its value is right for something, but perhaps not for what it is used as
+    HANDED_ON = 4  # it computes nothing, but may pass on the wrong thing
+    VOUCHED = 5  # some of what it feeds is right
+
+
+class Suspect(NamedTuple):
+    rank: Rank
+    order: float  # within the rank
+    event: Event
+    fed: frozenset[str]  # the wrong arrays that it feeds
+
+
+class Lineup:
+    def __init__(self, trace: Trace, report: Report) -> None:
+        self.trace = trace
+        self.wrong, self.right = frozenset(report.named("wrong")), frozenset(report.named("right"))
+        self.causes = {report.arrays[name].cause for name in self.wrong}
+        self.fed = {site: trace.influence(events)[0] for site, events in trace.results.items()}
+        # A factor such as 1/m may be applied later, if a right array vouches for that.
+        self.factors = {1.0} | {
+            match.factor
+            for site, events in trace.results.items()
+            if self.fed[site] & self.right and (match := trace.matches[events[0]])
+        }
+        self.first_factor = next((m.factor for m in trace.matches.values() if m), 1.0)
+        gradients = [event for event in trace.parts if self._is_true(event)]
+        self.true = set(gradients)
+        self.cleared = self.true | {
+            e for e in trace.parts if e not in self.true and trace.is_slope(e, gradients)
+        }
+
+    def suspects(self) -> list[Suspect]:
+        """Return the lines that feed every wrong array, or else the most, the likeliest first."""
+        most = max((len(arrays & self.wrong) for arrays in self.fed.values()), default=0)
+        found = []
+        for site, events in self.trace.results.items():
+            spoiled = self.fed[site] & self.wrong
+            if spoiled and (update := self._early_update(events, self.fed[site])):
+                found.append(Suspect(Rank.EARLY_UPDATE, update.time, update, spoiled))
+            elif most and len(spoiled) == most:
+                found.append(Suspect(*self._rank(events, self.fed[site]), spoiled))
+        return sorted(found, key=lambda suspect: suspect[:2])
+
+    def unused(self) -> list[Event]:
+        """Return a value from each line of the backward pass that leads to no gradient at all."""
+        dead = (events for site, events in self.trace.results.items() if not self.fed[site])
+        return [events[0] for events in dead if events[0].site.name]
+
+    def _rank(self, events: Sequence[Event], fed: frozenset[str]) -> tuple[Rank, float, Event]:
+        if Cause.NONFINITE in self.causes:
+            for event in events:
+                if np.isnan(event.value).any() or np.isposinf(event.value).any():
+                    return Rank.NONFINITE, event.time, event
+        computed = [event for event in events if not self.trace.is_handed_on(event)]
+        if not (doubted := [event for event in computed if event not in self.cleared]):
+            rank = Rank.LAST_RIGHT if computed else Rank.HANDED_ON
+            return Rank.VOUCHED if fed & self.right else rank, -events[-1].time, events[-1]
+        arrays, moved = self.trace.influence(doubted, watch=True)
+        own = {event.content for event in doubted}
+        helps = any(
+            e.key in moved and e.content not in own and not e.site.is_update for e in self.true
+        )
+        astray = arrays & self.wrong and not (arrays & self.right or helps)
+        return Rank.ASTRAY if astray else Rank.VOUCHED, doubted[0].time, doubted[0]
+
+    def _is_true(self, event: Event) -> bool:
+        trace = self.trace
+        if any(np.array_equal(event.value, trace.claimed[name]) for name in self.right):
+            return True
+        if not (match := trace.matches[event]) or trace.changes_nothing(event):
+            return False
+        if match.factor in self.factors:
+            return True
+        # One that the backward pass starts with is a convention too, unless the fault is a factor.
+        if self.causes == {Cause.SIGN}:
+            return match.factor == abs(self.first_factor) and -match.factor not in self.factors
+        return self.causes != {Cause.SCALE} and match.factor * self.first_factor > 0
+
+    def _early_update(self, events: Sequence[Event], fed: frozenset[str]) -> Event | None:
+        """Find w -= ... or w = w - ..., where w is a parameter that feeds another's gradient."""
+        point = self.trace.evaluator.problem.point
+        for event in events[:8]:
+            if event.site.is_update or isinstance(event.site.node, ast.BinOp):
+                for old in self.trace.terms(event)[:1]:
+                    own = {n for n in fed if old.value.any() and np.isin(old.value, point[n]).all()}
+                    if own and self.trace.influence([event])[0] & self.wrong - own:
+                        return event
+        return None

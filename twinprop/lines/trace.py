@@ -1,0 +1,160 @@
+"""One watched run of the loss and one of the gradient, with what is known of each value."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..checker.evaluator import Evaluator
+from ..checker.problem import Array, Arrays
+from .adjoints import Adjoints, Match, draw_nudge
+from .recorder import Event, Key, Recorder
+from .sites import Site
+
+
+class Trace:
+    def __init__(self, evaluator: Evaluator, recorder: Recorder) -> None:
+        self.evaluator, self.recorder = evaluator, recorder
+        (_, self.claimed), self.events = recorder.record(evaluator.evaluate, {})
+        centre, self.forward = recorder.record(evaluator.loss, {})
+        self.adjoints = Adjoints(recorder, evaluator.loss, self.forward, centre, evaluator.eps)
+
+        # A line that the loss depends on is right by definition.
+        live = [adjoint.event for adjoint in self.adjoints.measured] + self.adjoints.unmeasured
+        lines = {event.site.result or event.site for event in live}
+        self._in_loss = {event.site for event in self.forward}
+        self._forward = {
+            _rounded(e.value) for e in self.forward if (e.site.result or e.site) in lines
+        }
+        self._forward |= {_rounded(array) for array in evaluator.problem.point.values()}
+
+        self.results: dict[Site, list[Event]] = defaultdict(list)  # of the backward pass
+        self.parts: dict[Event, list[Event]] = {}  # of each result
+        self._added: dict[bytes, int] = {}  # when each value was last a term of a sum
+        self._multiplied: dict[bytes, int] = {}  # and when it was last used otherwise
+        waiting: dict[Site, list[Event]] = defaultdict(list)
+        for event in self.events:
+            site = event.site
+            if site.result is None:
+                if site not in lines:
+                    self.results[site].append(event)
+                    self.parts[event] = waiting.pop(site, [])
+            elif site.role != "whole":
+                waiting[site.result].append(event)
+                (self._added if site.role == "term" else self._multiplied)[event.content] = (
+                    event.time
+                )
+            elif self.results.get(site.result):
+                self.parts[self.results[site.result][-1]].append(event)
+        self.matches = {event: self._match(event) for event in self.parts}
+
+    @property
+    def is_opaque(self) -> bool:
+        """Did the backward pass do all its arithmetic out of sight?"""
+        sites = (part.site for event, parts in self.parts.items() for part in (event, *parts))
+        return not any(s.is_update or isinstance(s.node, ast.BinOp | ast.UnaryOp) for s in sites)
+
+    def terms(self, event: Event) -> list[Event]:
+        return [part for part in self.parts[event] if part.site.role == "term"]
+
+    def _match(self, event: Event) -> Match | None:
+        """Return the true gradient that a result is, or that it rightly adds to its target."""
+        values = [event, *(part for part in self.parts[event] if part.site.role == "whole")]
+        if event.site.is_update and self._multiplied.get(event.content, -1) < event.time:
+            values += self.terms(event)[
+                -1:
+            ]  # the sum is not finished, so its last term speaks for it
+        for value in values:
+            # The gradient of one use is only a share of a value's, so it must go into a sum.
+            is_share = self._added.get(value.content, -1) >= value.time
+            found = [
+                m for m in self.adjoints.matches(value.value) if is_share or not m.is_of_one_use
+            ]
+            if found:
+                return min(
+                    found, key=lambda m: (abs(np.log(abs(m.factor))), m.is_of_one_use, -m.factor)
+                )
+        return None
+
+    def is_slope(self, event: Event, gradients: Sequence[Event]) -> bool:
+        """Is this a local derivative, which turns one of the true `gradients` into another?"""
+        if _rounded(event.value) in self._forward or (
+            event.value.size > 1 and not np.ptp(event.value)
+        ):
+            return False
+        if event.site.name and self._multiplied.get(event.content, -1) < event.time:
+            return False
+        alike = [g for g in gradients if g.value.shape == event.value.shape]
+        for gradient in sorted(alike, key=lambda g: abs(g.time - event.time))[:4]:
+            own = self.matches[gradient]
+            if own and any(
+                m.factor == own.factor for m in self.adjoints.matches(gradient.value * event.value)
+            ):
+                return True
+        return False
+
+    def changes_nothing(self, event: Event) -> bool:
+        """Is this dz = dh, or a backward pass that returns what it was given?"""
+        site = event.site
+        if isinstance(site.node, ast.BinOp):
+            factors = (p for p in self.parts[event] if p.site.is_load and p.site.role == "part")
+            return any(part.content == event.content for part in factors)
+        return site.renames
+
+    def is_handed_on(self, event: Event) -> bool:
+        """Is this a start from zero, or a value that is merely kept, fetched or returned?"""
+        site = event.site
+        if site.is_update:
+            return False
+        if not event.value.any():
+            return not isinstance(site.node, ast.BinOp)
+        if _rounded(event.value) in self._forward:
+            if site.is_named_as_gradient:
+                return isinstance(site.node, ast.Call)  # as in dz = p.copy()
+            return (
+                site in self._in_loss
+                or bool(site.name)
+                or not (site.is_load or self.changes_nothing(event))
+            )
+        if site.renames:
+            return False
+        before = self.events[event.time - 1]
+        is_returned = before.site.role == "result" and before.content == event.content
+        return (site.is_load and not site.name) or (isinstance(site.node, ast.Call) and is_returned)
+
+    def influence(
+        self, events: Sequence[Event], watch: bool = False
+    ) -> tuple[frozenset[str], set[Key]]:
+        """Nudge these values. Return the arrays that change and, if asked, the results that do."""
+        rng, run = np.random.default_rng(0), self.evaluator.evaluate
+        nudges = {event.key: draw_nudge(rng, event.value) for event in events}
+        try:
+            (_, claimed), seen = (
+                self.recorder.record(run, nudges) if watch else (self.recorder.run(run, nudges), [])
+            )
+        except Exception:
+            return frozenset(), set()
+        before = {event.key: event.content for event in self.parts} if watch else {}
+        moved = {
+            event.key for event in seen if before.get(event.key, event.content) != event.content
+        }
+        return changed(self.claimed, claimed), moved
+
+
+def _rounded(value: Array) -> bytes:
+    """The backward pass may compute a forward value again, in another order."""
+    return value.astype(np.float32).tobytes()
+
+
+def changed(before: Arrays, after: Arrays) -> frozenset[str]:
+    """Name the arrays that differ by more than rounding."""
+
+    def differs(name: str) -> bool:
+        a, b = before[name], after[name]
+        if a.shape != b.shape or not np.isfinite(a).all():
+            return True
+        rounding = np.finfo(a.dtype).eps ** 0.75 * np.abs(a).max(initial=0)
+        return not np.abs(a - b).max(initial=0) <= rounding
+
+    return frozenset(filter(differs, before))

@@ -1,0 +1,1 @@
+"""What a check found, as plain values; and their text and pictures."""

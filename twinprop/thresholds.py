@@ -1,0 +1,80 @@
+"""Every constant that decides a verdict, with its reason.
+
+`python -m benchmarks.spoil` sets each one far off in turn, and shows the test that then fails.
+"""
+
+# What the verdicts mean. Gaps are relative to the entries concerned.
+
+TOLERANCE = 1e-5
+"""A smaller gap is right: an epsilon of 1e-7 inside a logarithm leaves about this much."""
+
+APPROXIMATE = 1e-3
+"""A smaller gap with no cause or place may be a solver's tolerance, so it accuses nobody."""
+
+SHARP = 0.01
+"""Right promises that the array being this much too large would have shown."""
+
+SPREAD_OUT = 0.1
+"""In a large array, it also promises that an error of this share of its norm would have."""
+
+DIFFUSE = 10.0
+"""Where every entry has a slight gap, that of one entry may be this many times the median."""
+
+STATIONARY = 1e-3
+"""A point is stationary if its slope vanishes within this share of the parameters' size."""
+
+# Error bars.
+
+SIGMAS = 6.0
+"""Noise moves a slope by 0.8 σ over its finest step, and σ is known only to a factor of 2."""
+
+KINK_BIAS = 3.0
+"""One kink anywhere among the steps moves a slope by at most 1.8 times their roughness."""
+
+FLAW = 100.0
+"""Roughness this many times the noise, which no smaller step removes, lies at the point itself."""
+
+NOISE_RISE = 8.0
+"""Rounding grows by at most √32 from one window to the next, and a kink by 32."""
+
+JUMP_SHARE = 0.01
+"""Ten halvings leave 1/32 of the roughness of many small jumps, and 1/1024 of a kink's."""
+
+ROUNDINGS = 2.0
+"""Until it is measured, a loss's noise is taken as this many roundings of its terms."""
+
+NEIGHBOUR = 16.0
+"""A claim is excused by as much as it changes when the point moves by this many roundings."""
+
+RESIDUE = 1e4
+"""An array with no effect may claim this many roundings of the loss, as cancelling leaves."""
+
+REPEATS = 64
+"""Calls before an accusation: a loss that differs in one call of ten gets by once in 1,000."""
+
+# How closely to look.
+
+PRECISION = 1e-7
+"""Slopes are measured to this share of each entry, so that a gap near TOLERANCE is clear."""
+
+FINE = 1e-3
+"""An entry that directions resolve no better than this is looked at again."""
+
+FEW = 32
+"""An array in doubt with at most this many entries has every one measured."""
+
+MODEST = 1024
+"""At most this many entries that directions cannot resolve are measured one by one."""
+
+# Causes.
+
+TELLING = 0.2
+"""An array is partly right only if this share of its entries agrees: fewer may do so by design."""
+
+COINCIDENCE = 0.01
+"""One number fits any factor, so it is named only if it is as round as one in this many."""
+
+# Twins.
+
+TWIN_ROUNDINGS = 8.0
+"""Twins may differ by this many times the rounding that each was seen to have."""

@@ -1,0 +1,170 @@
+"""check_twins: do two implementations compute the same thing, and what does each cost?"""
+
+import copy
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..checker.budget import Budget, OutOfTime
+from ..checker.check import Options
+from ..checker.verdict import UNFINISHED
+from ..errors import InputError, printable
+from ..report.report import Report
+from ..report.text import Wording
+from ..report.values import ArrayReport, Cause
+from .comparator import Function, Twins
+from .shrink import smaller_sizes, smallest_failure
+
+WORDING = Wording(
+    {
+        "right": "The twins agree.",
+        "wrong": "The twins differ.",
+        "inconclusive": "The comparison is inconclusive.",
+    },
+    "first",
+    "second",
+)
+CASES = 40
+TIMING = 0.05  # seconds for which each twin is repeated
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """Random arrays of given shapes. Its repr is enough to make them again."""
+
+    shapes: tuple[str, ...]
+    sizes: dict[str, int]
+    seed: int = 0
+    positive: bool = False
+
+    def arguments(self) -> tuple[Any, ...]:
+        rng = np.random.default_rng(self.seed)
+        shapes = [[self.sizes.get(axis) or int(axis) for axis in s.split()] for s in self.shapes]
+        draws = (
+            rng.uniform(0.05, 0.95, s) if self.positive else rng.normal(size=s) for s in shapes
+        )
+        return tuple(draw if draw.ndim else float(draw) for draw in draws)
+
+
+def check_twins(
+    first: Function,
+    second: Function,
+    *args: Any,
+    shapes: Sequence[str] | str | None = None,
+    tolerance: float | None = None,
+    seconds: float | None = None,
+) -> Report:
+    """Compare `first(*args)` with `second(*args)`, allowing for the rounding measured in them.
+
+    `shapes=("n i", "i j")` draws arrays of many sizes, passes them before `args`, and shrinks a
+    failure to `report.case`. `tolerance` accepts a further gap, as a share of an array's largest
+    entry. `report.seconds` has the time of one call of each.
+    """
+    with Budget(seconds) as budget:
+        twins = Twins(first, second, budget, Options(tolerance=tolerance).tolerance or 0.0)
+        report = Report({"result": ArrayReport("result", (), "inconclusive", *UNFINISHED)})
+        with suppress(OutOfTime):
+            if shapes is None:
+                report = Report(twins.compare(args))
+            else:
+                report, args = _search(
+                    twins, (shapes,) if isinstance(shapes, str) else tuple(shapes), args
+                )
+            if all(array.cause != Cause.RAISES for array in report.arrays.values()):
+                times = tuple(time_of(function, args, budget) for function in (first, second))
+                report = replace(report, seconds=times).noting(_ratio(*times))
+        return replace(report, calls=budget.calls, wording=WORDING)
+
+
+def time_of(function: Function, args: Sequence[Any], budget: Budget) -> float:
+    """Return the best time of a function that has already been called once."""
+    times: list[float] = []
+    start = time.perf_counter()
+    while len(times) < 1000 and time.perf_counter() - start < TIMING:
+        budget.spend()
+        given, begun = copy.deepcopy(args), time.perf_counter()
+        with np.errstate(all="ignore"):
+            result = function(*given)
+        getattr(result, "block_until_ready", int)()  # it may still be computing
+        times.append(time.perf_counter() - begun)
+    return max(min(times), 1e-9)
+
+
+def _ratio(first: float, second: float) -> str:
+    def shown(seconds: float) -> str:
+        unit, size = next(
+            (u, s) for u, s in (("s", 1), ("ms", 1e-3), ("us", 1e-6), ("ns", 1e-9)) if seconds >= s
+        )
+        return f"{seconds / size:.3g} {unit}"
+
+    times = max(first / second, second / first)
+    ratio = f"{times:,.0f}" if times >= 10 else f"{times:.1f}"
+    faster = "second" if second < first else "first"
+    each = f"The first takes {shown(first)} and the second {shown(second)}"
+    return f"{each}: the {faster} is {ratio} times as fast."
+
+
+def _search(
+    twins: Twins, shapes: tuple[str, ...], args: tuple[Any, ...]
+) -> tuple[Report, tuple[Any, ...]]:
+    """Return the report on the smallest failure or else on a large case, with its arguments."""
+    axes = list(
+        dict.fromkeys(axis for shape in shapes for axis in shape.split() if not axis.isdigit())
+    )
+    if bad := [axis for axis in axes if not axis.isidentifier()]:
+        raise InputError(f"shapes are names or numbers between spaces, as in 'n i', not {bad[0]!r}")
+    judged: list[tuple[Drawn, Report]] = []
+
+    def failure(case: Drawn) -> dict[str, ArrayReport] | None:
+        given = (*case.arguments(), *args)
+        try:
+            report = Report(twins.compare(given))
+        except Exception:
+            errors = [_error(twins, function, given) for function in twins[:2]]
+            if all(errors):  # outside the domain of both
+                return None
+            which = "first" if errors[0] else "second"
+            reason = f"is missing: the {which} raises {errors[0] or errors[1]}"
+            report = Report({"result": ArrayReport("result", (), "wrong", Cause.RAISES, reason)})
+        judged.append((case, report))
+        return report.arrays if report.verdict == "wrong" else None
+
+    def cases() -> Iterator[Drawn]:
+        rng = np.random.default_rng(0)
+        for n in range(CASES):  # every fourth is larger, for blocks and tiles
+            sizes = (
+                rng.integers(1, 8, len(axes))
+                if n % 4
+                else rng.integers(8, 8 + 400 ** (1 / max(len(axes), 2)), len(axes))
+            )
+            yield Drawn(
+                shapes, dict(zip(axes, sizes.tolist(), strict=True)), n, positive=n % 3 == 2
+            )
+
+    def simpler(case: Drawn) -> Iterator[Drawn]:
+        for sizes in smaller_sizes(tuple(case.sizes.values())):
+            yield replace(case, sizes=dict(zip(axes, sizes, strict=True)))
+
+    if found := smallest_failure(cases(), failure, simpler):
+        case, arrays = found
+        sizes = ", ".join(f"{axis} = {size}" for axis, size in case.sizes.items())
+        hint = f"The smallest failure has {sizes or 'these shapes'}: see report.case.arguments()."
+        return Report(arrays, (hint,), case=case), (*case.arguments(), *args)
+    if not judged:
+        twins.compare((*next(cases()).arguments(), *args))  # let its exception reach the caller
+    agreed = [pair for pair in judged if pair[1]]
+    case, report = max(agreed or judged, key=lambda pair: np.prod([*pair[0].sizes.values()]))
+    hint = f"They agree on {len(agreed)} of {CASES} drawn cases, and differ on none."
+    return report.noting(hint), (*case.arguments(), *args)
+
+
+def _error(twins: Twins, function: Function, args: tuple[Any, ...]) -> str | None:
+    try:
+        twins.call(function, args)
+    except Exception as error:
+        return printable(f"{type(error).__name__}: {error}")
+    return None

@@ -1,0 +1,177 @@
+"""Do two functions give the same results, as far as their own rounding can tell?
+
+A slip makes the twins' difference a smooth function of their arguments. Rounding makes it noise.
+So the arguments are moved a little, and what is left of the difference's fourth differences is
+how far rounding alone can set the twins apart.
+"""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..checker.budget import Budget
+from ..checker.problem import EPS, Array, signed
+from ..differences.noise import FOURTH, POINTS
+from ..forms import tree
+from ..forms.arrays import as_array, as_floats, like
+from ..report.values import ArrayReport, Cause, Finding
+from ..thresholds import APPROXIMATE, SHARP, TWIN_ROUNDINGS
+from .patterns import judge_pair
+
+# Shares by which the arguments move, so that each of these is rounded afresh: float64, float32,
+# and a long running sum in float32.
+MOVES = (2.0**-32, 2.0**-15, 2.0**-8)
+RANDOM = Finding(
+    Cause.RANDOM, "changes from call to call: is it random, or is something not reset?"
+)
+
+Function = Callable[..., Any]
+Pairs = dict[str, tuple[Any, Any]]
+
+
+class Twins(NamedTuple):
+    first: Function
+    second: Function
+    budget: Budget
+    tolerance: float = 0.0  # a gap to accept, as a share of each array's largest entry
+
+    def call(self, function: Function, args: Sequence[Any]) -> Any:
+        """Each call gets its own arguments. One that returns nothing is judged by them."""
+        self.budget.spend()
+        given = copy.deepcopy(args)
+        result = function(*given)
+        return copy.deepcopy(given if result is None else result)
+
+    def pairs(self, args: Sequence[Any]) -> Pairs:
+        return dict(_paired(self.call(self.first, args), self.call(self.second, args), ""))
+
+    def compare(self, args: Sequence[Any]) -> dict[str, ArrayReport]:
+        """Report on each array of the results. Exceptions at `args` themselves reach the caller."""
+        with np.errstate(all="ignore"):
+            pairs, again = self.pairs(args), self.pairs(args)
+            floats = {name: pair for name, pair in pairs.items() if _are_floats(*pair)}
+            allowed = {name: self._least(*pair) for name, pair in floats.items()}
+
+            def within(name: str, pair: tuple[Any, Any]) -> bool:
+                a, b = pair
+                return bool(((np.abs(a - b) <= allowed[name]) | (a == b) | np.isnan(a - b)).all())
+
+            noisy = {name for name, pair in floats.items() if not within(name, pair)}
+            for move in MOVES:
+                left = {
+                    n: floats[n]
+                    for n in noisy
+                    if not within(n, floats[n]) and _may_round(*floats[n], move)
+                }
+                for name, rounding in self._rounding(args, move, left).items():
+                    allowed[name] = np.fmax(allowed[name], rounding)
+
+            reports = {}
+            for name, (a, b) in pairs.items():
+                reports[name] = judge_pair(name, a, b, allowed.get(name))
+                # Threads that add in another order are only more rounding.
+                for old, new in zip((a, b), again.get(name, (None, None)), strict=True):
+                    if not _is_repeated(old, new, allowed.get(name, 0.0)):
+                        reports[name] = ArrayReport(
+                            name, reports[name].shape, "inconclusive", *RANDOM
+                        )
+        return reports
+
+    def _least(self, a: Array, b: Array) -> Array:
+        size = np.nan_to_num(np.maximum(np.abs(a), np.abs(b)), posinf=0).astype(float)
+        return np.asarray(4 * _eps(a, b) * size + self.tolerance * size.max(initial=0))
+
+    def _rounding(self, args: Sequence[Any], move: float, pairs: Pairs) -> dict[str, Array]:
+        """Return the gap that rounding explains in each entry, from moves of this size."""
+        if not pairs:
+            return {}
+        leaves, build, rng = tree.leaves(args, "args"), tree.builder(args), np.random.default_rng(0)
+        arrays = {
+            name: a
+            for name, leaf in leaves.items()
+            if (a := as_floats(leaf)) is not None or (a := _complex(leaf)) is not None
+        }
+        # Whole numbers may be labels or counts, so they move only if nothing else can.
+        arrays = {n: a for n, a in arrays.items() if (a != np.round(a)).any()} or arrays
+        shares = {name: move * signed(rng, a.shape) for name, a in arrays.items()}
+        gaps: dict[str, list[Array]] = {name: [] for name in pairs}
+        try:
+            for t in POINTS if arrays else ():
+                moved = {
+                    n: like(leaves[n])(np.asarray(a * (1 + t * shares[n]), a.dtype))
+                    for n, a in arrays.items()
+                }
+                found = self.pairs(build(iter((leaves | moved).values())))
+                for name, (a, _) in pairs.items():
+                    gaps[name].append(np.subtract(*found[name]).reshape(a.shape))
+        except Exception:  # out of the domain
+            arrays = {}
+        if not arrays:  # nothing can be measured, so allow what a long sum may lose
+            return {
+                n: np.full(a.shape, 1e3 * _eps(a, b) * np.abs(a).max())
+                for n, (a, b) in pairs.items()
+            }
+        return {name: _explained(np.array(gaps[name]), *pair, move) for name, pair in pairs.items()}
+
+
+def _explained(gaps: Array, a: Array, b: Array, move: float) -> Array:
+    residuals = np.abs(np.tensordot(FOURTH, gaps, 1))
+    noise = np.nan_to_num(np.sqrt(np.mean(residuals**2, axis=0)), posinf=0)
+    # Twelve values may by luck put one entry's noise far too low, but not most entries'.
+    allowed = TWIN_ROUNDINGS * np.maximum(noise, np.minimum(np.median(noise), 10 * noise))
+    size = np.nan_to_num(np.abs(a), posinf=0).max()
+    if move == MOVES[-1]:  # such long moves may cross jumps, which are no rounding
+        return np.asarray(np.minimum(allowed, APPROXIMATE * size))
+    # Equal terms round the same way every time, and that adds up only at the point itself.
+    biased = (np.abs(gaps) <= allowed + 4 * _eps(a, b) * size).all(axis=0)
+    return np.asarray(np.maximum(allowed, biased * min(1e6 * _eps(a, b), APPROXIMATE) * np.abs(a)))
+
+
+def _may_round(a: Array, b: Array, move: float) -> bool:
+    """Is it worth looking for rounding with moves of this size?"""
+    is_single = _eps(a, b) > EPS
+    is_slight = np.nanmax(np.abs(a - b)) < SHARP * np.nanmax(np.abs(a))
+    return (not is_single, is_single or is_slight, is_single and is_slight)[MOVES.index(move)]
+
+
+def _eps(a: Array, b: Array) -> float:
+    return max(float(np.finfo(x.dtype).eps) for x in (a, b) if x.dtype.kind in "fc")
+
+
+def _complex(value: Any) -> Array | None:
+    return value if isinstance(value, np.ndarray) and value.dtype.kind == "c" else None
+
+
+def _are_floats(a: Any, b: Any) -> bool:
+    if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
+        return False
+    return a.shape == b.shape and a.size > 0 and bool({a.dtype.kind, b.dtype.kind} & {"f", "c"})
+
+
+def _is_repeated(old: Any, new: Any, allowed: Array | float) -> bool:
+    if not isinstance(old, np.ndarray):
+        return True
+    if not isinstance(new, np.ndarray) or old.shape != new.shape:
+        return False
+    if old.dtype.kind not in "fc":
+        return np.array_equal(old, new)
+    reordered = 1e3 * _eps(old, old) * np.nan_to_num(np.abs(old), posinf=0).max(initial=0)
+    return not (np.abs(old - new) > np.maximum(allowed, reordered)).any()
+
+
+def _paired(first: Any, second: Any, name: str) -> Iterator[tuple[str, tuple[Any, Any]]]:
+    """Yield the leaves of two results side by side. Lists of rows stand for their matrix."""
+    ours, theirs = tree.parts(first), tree.parts(second)
+    if ours is not None and theirs is not None and len(ours) == len(theirs) > 0:
+        is_keyed = all(isinstance(result, dict) for result in (first, second))
+        if ours.keys() == theirs.keys() or not is_keyed:
+            others = (
+                [theirs[key] for key in ours] if ours.keys() == theirs.keys() else theirs.values()
+            )
+            for (key, part), other in zip(ours.items(), others, strict=True):
+                yield from _paired(part, other, tree.part_name(first, key, name, "result"))
+            return
+    a, b = as_array(first), as_array(second)
+    yield name or "result", (first, second) if a is None or b is None else (a, b)
