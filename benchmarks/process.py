@@ -26,6 +26,8 @@ def run(*args: object, **environment: str) -> Finished:
         command, cwd=ROOT, env=os.environ | environment, stdout=subprocess.PIPE, text=True
     ) as child:
         output = child.stdout.read()
+        if not hasattr(os, "wait4"):
+            return Finished(output, time.perf_counter() - start, float("nan"))
         _, status, usage = os.wait4(child.pid, 0)
     if status:
         raise SystemExit(f"{' '.join(command)} failed")

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import vectorized
-from tests.helpers import LOOPS, assert_close
 from twinprop import Model, read_data
 from twinprop.training.engines import ENGINES
-from twinprop.training.loops import interpreted
+from twinprop.training.loops import interpreted, loops_of
 from twinprop.training.recipe import make_recipe
 
 from .hoisted import GRADIENTS
@@ -26,7 +25,7 @@ class Work:
     def __init__(self, network: str, samples: int, widths: list[int] | None = None) -> None:
         model = Model.start(make_recipe(network, 784, widths=widths))
         digits = bundled().train.rows(slice(samples))
-        self.kind, self.layers, self.loops = model.kind, model.layers, LOOPS[network]
+        self.kind, self.layers, self.loops = model.kind, model.layers, loops_of(model.kind)
         self.p = self.loops.Parameters(**model.arrays)
         self.x = model.inputs(digits.pixels)
         self.y = model.kind.targets(model.classes(digits.labels))
@@ -101,5 +100,6 @@ def validate(found: Any, rung: str, task: str, work: Work) -> None:
     else:
         expected = loops_call(loops, task, work)()
     if task == "forward":
-        found, expected = np.ravel(found), np.ravel(expected)
-    assert_close(found, expected, 1e-10)
+        found, expected = [np.ravel(found)], [np.ravel(expected)]
+    for a, b in zip(found, expected, strict=True):
+        np.testing.assert_allclose(a, b, rtol=0, atol=1e-10 * np.abs(b).max(), strict=True)

@@ -5,9 +5,9 @@ A call may take many digits, so the number is in each name, and in extra_info.
 
 import pytest
 
-from tests.helpers import python
 from twinprop.training.networks import NETWORKS
 
+from .process import run
 from .rungs import RUNGS, Work, validate
 
 pytestmark = pytest.mark.benchmark(max_time=0.4, min_rounds=3)
@@ -58,13 +58,12 @@ print(time.perf_counter() - start)
 
 @pytest.mark.parametrize("rung", ["compiled loops", "hoisted loops", "blocked descent"])
 @pytest.mark.parametrize("network", NETWORKS)
-def test_compile(benchmark, network, rung, tmp_path, monkeypatch, pytestconfig):
+def test_compile(benchmark, network, rung, tmp_path, monkeypatch):
     """The table shows a whole new process. extra_info has its first call alone."""
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     benchmark.group = "compile: a new process with an empty cache"
     code = FIRST_CALL.format(rung=rung, network=network)
-    done = benchmark.pedantic(python, ("-c", code), {"cwd": pytestconfig.rootpath})
-    assert done.returncode == 0, done.stderr
+    done = benchmark.pedantic(run, ("-c", code))
     benchmark.extra_info.update(
-        table="compile", network=network, rung=rung, seconds=float(done.stdout)
+        table="compile", network=network, rung=rung, seconds=float(done.output)
     )

@@ -29,3 +29,18 @@ def run(monkeypatch, capsys):
         return stop.value.code or 0, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def torch():
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
+    return torch
+
+
+@pytest.fixture(scope="module")
+def no_lines():
+    """Naming the line takes longer than a verdict, and never changes one."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("twinprop.forms.readings.name_lines", lambda problem, report, *_: report)
+        yield

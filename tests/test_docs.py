@@ -16,9 +16,11 @@ def blocks(page, language):
     )
 
 
-def test_the_readme_shows_real_output(capsys):
+def test_the_readme_shows_real_output(capsys, tmp_path, monkeypatch):
     [code], [shown] = blocks(PAGES[0], "python"), blocks(PAGES[0], "text")
-    exec(code, {})
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "step.py").write_text(code)
+    runpy.run_path("step.py")
     # Error bars follow the machine's rounding.
     found, shown = (re.sub(r"\s+\de-\d+", "", text) for text in (capsys.readouterr().out, shown))
     assert found == shown
@@ -49,7 +51,7 @@ def test_links_lead_somewhere(page):
     ("name", "library", "words"),
     [
         ("gradient", "numpy", "b1 is 8.00 times too large"),
-        ("step", "numpy", "is W2 updated before the error is passed back"),
+        ("step", "numpy", "`self.W2` is updated before the error is passed back"),
         ("layer", "numpy", "ignores the upstream gradient"),
         ("grading", "numpy", "widths=(1, 1, 1)"),
         ("torch_function", "torch", "weight is transposed"),

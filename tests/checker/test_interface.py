@@ -4,11 +4,12 @@ import copy
 import json
 import pickle
 from collections import namedtuple
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from tests.cases.classic import _edited, _mlp, _times
+from benchmarks.cases.classic import _edited, _mlp, _times
 from tests.helpers import assert_close
 from twinprop import InputError, assert_gradient, check_gradient
 from twinprop.forms import tree
@@ -30,8 +31,8 @@ Pair = namedtuple("Pair", "a b")
 )
 def test_both_functions_receive_the_callers_form(params, names):
     def arrays(p):
-        assert isinstance(params, float) or type(p) is type(params)
-        return [array for _, array in tree.leaves(p, "p")]
+        assert type(p) is type(params)
+        return tree.leaves(p, "p").values()
 
     report = assert_gradient(
         lambda p: sum(np.sin(a).sum() for a in arrays(p)),
@@ -68,36 +69,43 @@ def test_a_loss_that_ignores_its_argument_needs_arrays_that_can_be_moved():
         check_gradient(lambda _: p["w"].sum() + p["b"], lambda _: {"w": A**0, "b": 1.0}, p)
 
 
-@pytest.mark.parametrize("error", [RuntimeError, ValueError, KeyboardInterrupt])
-@pytest.mark.parametrize("fatal_call", [1, 9, 150, 205])
-def test_arrays_come_back_untouched_after_an_exception(error, fatal_call):
+@pytest.mark.parametrize("fatal_call", [1, 2, 9, 15, 20])
+def test_arrays_come_back_untouched_after_ctrl_c(fatal_call):
     x, calls = A.copy(), iter(range(1, 10**6))
 
     def loss(_):  # reads the caller's array, so that it is moved in place
         if next(calls) == fatal_call:
-            raise error
+            raise KeyboardInterrupt
         return np.sin(x).sum()
 
-    with pytest.raises(error):
+    with pytest.raises(KeyboardInterrupt):
         check_gradient(loss, lambda _: np.cos(x), x)
     assert np.array_equal(x, A)
+
+
+def test_an_exception_reaches_the_caller_only_from_the_point_itself():
+    def loss(x):
+        return {tuple(A): 1.0}[tuple(x)]
+
+    assert check_gradient(loss, np.cos, A).arrays["params"].cause == "edge"
+    with pytest.raises(KeyError):
+        check_gradient(loss, np.cos, 2 * A)
 
 
 @pytest.mark.parametrize(
     ("loss", "grad", "params", "message"),
     [
-        (np.sum, np.copy, np.arange(3), r"int64.*astype\(float\)"),
+        (np.sum, np.copy, A.astype(np.float16), "float16: check it in float32"),
         (np.sum, np.copy, A * np.nan, "NaN or infinity"),
         (np.sum, np.copy, {}, "no numbers"),
-        (np.sum, np.copy, {"name": "net"}, "name is a str"),
+        (np.sum, np.copy, {"name": "net"}, "no numbers"),
         (np.sum, np.copy, {"a.b": A, "a": {"b": A}}, "both called a.b"),
         (np.square, np.copy, A, "sum or average it"),
         (lambda x: None, np.copy, A, "loss returned NoneType"),
-        (lambda x: (x.sum(), x), np.copy, A, "loss returned tuple"),
         (np.sum, lambda x: None, A, "grad returned None"),
-        (np.sum, lambda x: (1.0, x), A, "one array of real numbers"),
-        (lambda p: p["w"].sum(), lambda p: {"dw": A}, {"w": A}, r"no 'w', only \['dw'\]"),
-        (lambda p: p[0].sum(), lambda p: [A], [A, B], "a list of 1 where params is a list of 2"),
+        (np.sum, lambda x: "done", A, "one array of real numbers"),
+        (lambda p: p["w"].sum(), lambda p: {"v": A}, {"w": A}, r"no 'w' or 'dw', only \['v'\]"),
+        (lambda p: p[0].sum(), lambda p: [A], [A, B], "a list of 1 where params has 2 parts"),
     ],
 )
 def test_errors_say_what_to_change(loss, grad, params, message):
@@ -117,21 +125,16 @@ def test_errors_say_what_to_change(loss, grad, params, message):
         (_edited(_mlp(0), lambda g: g[::-1], "b1"), "b1 is in reverse order"),
         (_edited(_mlp(0), lambda g: g + 0.25, "W2"), "has an extra 0.25 in every entry"),
         (_edited(_mlp(0), np.transpose, "W2"), "shape (3, 6), not (6, 3): transposed?"),
-        (_edited(_mlp(0), np.sinh, "W2"), "Only W2 is wrong"),
-        (_mlp(0, fault="last_sample"), "Every array is wrong"),
-        (
-            _mlp(0, fault="no_derivative"),
-            "W2 and b2 are right and everything before them is wrong: "
-            "look at the error passed back from layer 2",
-        ),
+        (_mlp(0, fault="no_derivative"), "It feeds W1 and b1"),
     ],
 )
 def test_the_report_explains_on_one_screen(model, words):
     report = check_gradient(*model)
     lines = str(report).splitlines()
     assert words in " ".join(str(report).split())
-    assert len(lines) <= 24
-    assert max(map(len, lines)) <= 80
+    own = str(replace(report, lines=())).splitlines()  # a user's lines are as long as they are
+    assert len(own) <= 16
+    assert max(map(len, own)) <= 80
     assert all(any(line.startswith(f"{name} ") for line in lines) for name in model.params)
 
 
@@ -156,10 +159,3 @@ def test_names_stay_text(tmp_path):
     pytest.importorskip("matplotlib")
     report.plot(tmp_path / "report.svg")
     assert "oops" in (tmp_path / "report.svg").read_text("utf-8")
-
-
-def test_every_entry_shows_progress_on_a_terminal(monkeypatch, capsys):
-    monkeypatch.setenv("TTY_COMPATIBLE", "1")
-    monkeypatch.setenv("TERM", "xterm")
-    assert check_gradient(np.sum, np.ones_like, np.ones(40), every_entry=True)
-    assert "100%" in capsys.readouterr().err

@@ -6,13 +6,6 @@ import pytest
 from twinprop import InputError, check_autodiff
 
 
-@pytest.fixture
-def torch():
-    torch = pytest.importorskip("torch")
-    torch.manual_seed(0)
-    return torch
-
-
 def scaled_power(torch, factor):
     class ScaledPower(torch.autograd.Function):
         @staticmethod
@@ -79,3 +72,33 @@ def test_jax_custom_vjp(x64, sign, cause):
         report = check_autodiff(fn, 2.0, p, jax.numpy.array([0, 3, 3]))
     assert {name: a.cause for name, a in report.arrays.items()} == {"p['a']": cause, "p['b']": None}
     assert bool(report) == (sign == 1)
+
+
+def test_a_module_behind_a_lambda_is_named_and_left_as_it_was(torch):
+    norm, state = torch.nn.BatchNorm1d(3), torch.get_rng_state()
+    report = check_autodiff(
+        lambda x: torch.dropout(norm(x), 0.3, True), torch.arange(12.0).view(4, 3) ** 2
+    )
+    assert report.verdict != "wrong"
+    assert "Not checked: the gradients of 2 tensors" in str(report)
+    assert not norm.running_mean.any()
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_sparse_gradients_and_inputs(torch):
+    assert list(
+        check_autodiff(torch.nn.Embedding(5, 2, sparse=True), torch.tensor([1, 1])).require().arrays
+    ) == ["weight"]
+    assert check_autodiff(
+        torch.sparse.mm, torch.eye(3).to_sparse().requires_grad_(), torch.randn(3, 2)
+    )
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_jax_second_order_and_complex_arguments(frozen):
+    jax = pytest.importorskip("jax")
+    keep = jax.lax.stop_gradient if frozen else lambda x: x
+    cube = jax.custom_vjp(lambda x: x**3)
+    cube.defvjp(lambda x: (x**3, x), lambda x, up: (3 * x * keep(x) * up,))
+    assert check_autodiff(cube, np.array([1 + 2j, -1j]))
+    assert bool(check_autodiff(cube, np.array([1.0, 2.0]), order=2)) != frozen

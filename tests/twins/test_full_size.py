@@ -29,7 +29,7 @@ def test_each_of_the_12849_derivatives(bundled):
     report = check_gamma_theta(bundled, every_entry=True)
     assert report, report
     assert sum(np.prod(array.shape) for array in report.arrays.values()) == 12849
-    assert max(array.detectable for array in report.arrays.values()) < 1e-8
+    assert max(entry.error_bar for array in report.arrays.values() for entry in array.worst) < 1e-8
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from ..report.values import Cause, Finding
-from ..thresholds import FEW, SHARP, TELLING, TOLERANCE
+from ..thresholds import COINCIDENCE, FEW, FINE, SHARP, TELLING, TOLERANCE
 from .evidence import Evidence
 from .fits import Fit, Table, is_round
 from .places import places
@@ -149,21 +149,16 @@ def _partial(table: Table) -> Iterator[Finding]:
     evidence, size = table.evidence, np.maximum(np.abs(table.claimed), np.abs(table.measured))
     usual = np.median((table.gaps / size)[table.fails])
     telling = table.resolved & (table.allowed < usual * size / 2)
-    agree = telling & (
-        table.gaps <= table.allowed if not evidence.grossly_failing() else ~table.fails
-    )
+    # Beside a gross error the right entries may have a slight one, but beside a slight one none.
+    is_gross = bool(evidence.grossly_failing())
+    slight = is_gross * min(evidence.tolerance, usual * FINE / 10) * size
+    agree = telling & (table.gaps <= table.allowed + slight)
     found = np.array([p.at[0] for p in evidence.failing() if p.is_entry], int)
     complete = len(evidence.measured()) == evidence.size
     share = (agree & table.entries).sum() / max((telling & table.entries).sum(), 1)
     chance = np.prod((2 * table.allowed / (usual * size))[agree].clip(max=1))
-    if (
-        share < TELLING
-        or chance > 0.1
-        or (
-            not evidence.grossly_failing()
-            and (telling & table.entries & ~agree & ~table.fails).any()
-        )
-    ):
+    is_diffuse = not is_gross and (telling & table.entries & ~agree & ~table.fails).any()
+    if share < TELLING or chance > 10 * COINCIDENCE or is_diffuse:
         return
 
     for place in places(found, evidence.shape):

@@ -75,7 +75,7 @@ class Examination:
         rounding = evaluator.problem.rounding
         self.rounding = evaluator.flatten(rounding) if rounding else None
         self.names = [name for name, span in evaluator.spans.items() if span.stop > span.start]
-        self.noise = math.nan  # until it is measured
+        self.noise = 0.0  # until it is measured; NaN if some array is at the edge of its domain
 
     def gather(self) -> None:
         if self.unusable:
@@ -86,7 +86,7 @@ class Examination:
             if evaluator.problem.may_be_unread and is_unread(evaluator, start.loss):
                 self.unusable = UNREAD
                 return
-            self.noise = self._prober(self.names).measure_noise()
+            self.noise = self._prober(self.names).measure_noise() or math.nan
             if not self.options.every_entry:
                 self._halve([name for name in names if name not in self.accepted])
 
@@ -119,6 +119,7 @@ class Examination:
         prober = Prober(self.evaluator, span, self.start.loss, self.claim[span], blur)
         if self.noise > 0:
             prober.noise = self.noise
+        prober.is_noise_measured = self.noise != 0
         return prober
 
     def _glance(self, names: list[str]) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..differences.slope import RATIO
 from ..report.values import ArrayReport, Entry, position
 from ..thresholds import FINE
 from .evidence import detectable
@@ -13,7 +14,8 @@ from .probes import Prober
 def glance(prober: Prober, names: Sequence[str], tolerance: float) -> dict[str, ArrayReport] | None:
     """Report on those of the arrays that are plainly right, or give None if anything disagrees."""
     probes, hidden = prober.cover(prober.all, climb=False)
-    if hidden is None:
+    # Shorter steps may have found a flat tread of coarse rounding, which only the noise can show.
+    if hidden is None or (probes[1].slope.step < RATIO**-2 and not prober.is_noise_measured):
         return None
 
     size = prober.size

@@ -35,6 +35,7 @@ class Prober:
         # The loss is rounded in proportion to its terms, and the point to itself.
         self.terms = abs(loss) + norm(claim * self.point)
         self.noise = ROUNDINGS * evaluator.eps * self.terms
+        self.is_noise_measured = False
 
     @functools.cached_property
     def rng(self) -> np.random.Generator:
@@ -171,21 +172,17 @@ class Prober:
             steps = [first_step(line, self.loss, side * step, side * far) for side in (1, -1)]
             is_single = float(np.float32(self.loss)) == self.loss
             return max(*steps, is_single * EPS32 * abs(self.loss) / 4)
-        found = [measure_noise(line, self.noise, [step / 12])]
-        # A rounded term may be flat over these steps. Then its jumps further out make up the gap.
-        near = 3 * SHARP * float((take(self.scale, probe.at) / np.abs(probe.weights)).min())
-        widths = {min(step * 32**k, near) for k in (1, 2)} if step < near else set()
-        width = 32 * max(step, near / 32)
+        # A rounded term may be flat over these steps. Then its jumps, further out, make up the gap.
+        scale = float((take(self.scale, probe.at) / np.abs(probe.weights)).min())
+        noise, width = measure_noise(line, self.noise, [step / 12]), 8 * step
         while width < self._longest(probe.at, probe.weights):
-            # So far out a jump may be the function's own, unless the mean slope is the claim.
-            if abs((line(width) - line(-width)) / (2 * width) - probe.claimed) < SHARP * probe.gap:
-                widths.add(width / 8)
-                break
-            width *= 32
-        for width in widths:
-            jump = measure_noise(line, self.noise, [width / 12])
-            found += [jump] if jump < probe.gap * width else []
-        return float(np.fmax.reduce(found))
+            mean = (line(width) - line(-width)) / (2 * width)
+            # Far out a jump may be the function's own, unless the mean slope is just the claim.
+            if abs(mean - probe.claimed) < probe.gap * (3 / 4 if width < SHARP * scale else SHARP):
+                jump = measure_noise(line, self.noise, [width / 32])
+                noise = float(np.fmax(noise, jump if jump < probe.gap * width else 0))
+            width *= 8
+        return noise
 
     def _longest(self, at: Index, weights: Vector) -> float:
         """The longest step along `weights`. Small entries may go as far as if they were 1."""

@@ -11,7 +11,7 @@ from .places import places
 from .probes import Prober
 from .problem import Index, Vector, norm, rms, signed
 
-SAMPLE = 10  # entries of a larger array that show the pattern of an error
+SAMPLE = 8  # entries of a larger array that show the pattern of an error
 ATTEMPTS = 8  # failures that are tried before giving up on confirming one
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from ..thresholds import JUMP_SHARE, NOISE_RISE
+from ..thresholds import FLAW, JUMP_SHARE, NOISE_RISE
 from . import Line
 
 Vector = NDArray[np.float64]
@@ -41,7 +41,7 @@ def measure_noise(line: Line, expected: float, spacings: Iterable[float] = SPACI
     The windows widen until curvature, kinks or a ripple rise above the noise. Levels near
     `expected` are taken for noise without a test.
     """
-    noise, size = math.nan, math.nan
+    noise, size, doubted = math.nan, math.nan, 0.0
     for spacing in spacings:
         points = spacing * POINTS
         values = np.array([line(t) for t in points.tolist()])
@@ -53,10 +53,13 @@ def measure_noise(line: Line, expected: float, spacings: Iterable[float] = SPACI
             noise, size = ROUNDING * math.ulp(np.abs(values).min()), top
         elif top > 2 * size and level < NOISE_RISE * math.ulp(top):
             break  # it rounds more coarsely out here only because it has grown
-        is_new = level > NOISE_RISE * max(noise, expected)
-        if is_new and not has_jump(line, points[start], points[start + 4], 3 * noise):
+        is_new = level > NOISE_RISE * max(noise, expected, doubted)
+        if not is_new or has_jump(line, points[start], points[start + 4], 3 * noise):
+            noise, doubted = max(noise, level), 0.0
+        elif doubted or level > FLAW * noise:
             break
-        noise = max(noise, level)
+        else:  # more jumps, each too small to show? Then the next window will be no rougher
+            doubted = level
     return noise
 
 
@@ -72,17 +75,19 @@ def _roughness(values: Vector) -> tuple[float, int]:
 
 
 def has_jump(line: Line, start: float, stop: float, noise: float) -> bool:
-    """Halve the interval around its roughest part ten times. Only a jump stays as rough."""
+    """Halve the interval around its roughest part ten times.
+
+    A jump stays as rough, while curvature and kinks fade, and a pole grows.
+    """
     points = np.linspace(start, stop, 5)
-    values = np.array([line(t) for t in points.tolist()])
-    least = noise
+    values, first = np.array([line(t) for t in points.tolist()]), 0.0
     for _ in range(10):
         middles = (points[:-1] + points[1:]) / 2
         points = np.insert(points, range(1, 5), middles)
         values = np.insert(values, range(1, 5), [line(t) for t in middles.tolist()])
         residuals = np.abs(EVEN_FOURTH @ (values - values[0]))
-        least = max(least, JUMP_SHARE * residuals.max())
-        if not residuals.max() > least:
+        first = first or residuals.max()
+        if not max(noise, JUMP_SHARE * first) < residuals.max() < NOISE_RISE * first:
             return False
         roughest = slice(residuals.argmax(), residuals.argmax() + 5)
         points, values = points[roughest], values[roughest]

@@ -25,6 +25,9 @@ GRADIENT_NAMES = (
 # Where a layer keeps its weights, and where it keeps their gradients.
 WEIGHT_HOLDERS = {"params", "parameters", "param", "data", "value", "val"}
 GRADIENT_HOLDERS = {"grads", "gradients", "grad", "gradient", "dparams", "derivatives", "diff"}
+# Where a layer whose passes return nothing leaves its output, and what it calls its input.
+OUTPUT_NAMES = ("output", "outputs", "out", "y", "a")
+INPUT_NAMES = ("inputs", "input", "x")
 
 FORWARD_METHODS = (
     "forward",
@@ -58,6 +61,8 @@ ROLES = {
     "output": re.compile(r"[yao]|out|outputs?|activations?"),
     "upstream": re.compile(r"up(stream)?.*|.*(grad|delta|diff|err).*|g[yzo]?|d(?!im|ata|rop).+"),
 }
+# An argument of a loss that usually gets no gradient.
+TARGET = re.compile(r"[yt]|[yt]?(true|truth|actual|targets?|labels?|real|expected)y?")
 
 
 def plain(name: object) -> str:

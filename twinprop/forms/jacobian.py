@@ -21,7 +21,7 @@ from ..thresholds import APPROXIMATE, TOLERANCE
 from .arrays import as_array
 from .containers import Form, real_array
 from .gradient import keeping
-from .pullback import SEED, Outputs, Pullback, read_pullback
+from .pullback import SEED, Outputs, Pullback, read_under
 from .readings import Reading, conclude
 from .signatures import Function
 
@@ -69,11 +69,17 @@ def check_jacobian(
             return Report({NAME: array}, calls=budget.calls)
 
         upstream = _upstream(value, claimed, start)
-        reading = read_pullback(pullback, options, budget, [upstream])
+        # A faint entry's gap is slight beside its column, so any gap is followed to its entry.
+        reading = read_under([upstream], pullback, replace(options, tolerance=TOLERANCE**2), budget)
+        entries = _entries(pullback, reading.report.arrays[NAME], value, claimed, budget)
+        gross = max(tolerance or 0, APPROXIMATE)
+        if not reading.report and not any(_is_off(entry, gross) for entry in entries):
+            reading = read_under([upstream], pullback, options, budget)
         array = reading.report.arrays[NAME]
-        entries: list[Entry] = []
-        with suppress(OutOfTime):
-            entries += _entries(pullback, array, value, claimed, budget)
+        if array.cause == Cause.APPROXIMATE and any(_is_off(entry, gross) for entry in entries):
+            array = replace(array, verdict="wrong", cause=None)
+        if array.verdict == "wrong":
+            entries = [entry for entry in entries if _is_off(entry, tolerance or TOLERANCE)]
         least = np.abs(upstream[upstream != 0]).min(initial=1)
         array = replace(_reworded(array, entries, claimed), detectable=array.detectable / least)
         report = replace(reading.report, arrays={NAME: array}, sketch=None)
@@ -112,12 +118,25 @@ def _upstream(value: Array, claimed: Jacobian, x: Array) -> Array:
     size = np.abs(value).ravel() + claimed.push(np.abs(x).ravel(), size=True)
     size = np.nan_to_num(size, posinf=0)
     usual = float(np.median(size[size > 0])) if size.any() else 1.0
-    weights = usual / np.where(size > 0, np.maximum(size, APPROXIMATE * usual), usual)
+    weights = usual / np.where(size > np.finfo(value.dtype).eps * usual, size, usual)
     upstream = signed(np.random.default_rng(SEED), size.size) * weights * np.isfinite(value).ravel()
     return upstream.reshape(value.shape).astype(value.dtype)
 
 
+def _is_off(entry: Entry, tolerance: float) -> bool:
+    return abs(entry.claimed - entry.measured) > entry.error_bar + tolerance * abs(entry.claimed)
+
+
 def _entries(
+    pullback: Pullback, array: ArrayReport, value: Array, claimed: Jacobian, budget: Budget
+) -> list[Entry]:
+    entries: list[Entry] = []
+    with suppress(OutOfTime):
+        entries += _measured(pullback, array, value, claimed, budget)
+    return entries
+
+
+def _measured(
     pullback: Pullback, array: ArrayReport, value: Array, claimed: Jacobian, budget: Budget
 ) -> Iterator[Entry]:
     """Measure, in each of the worst columns, the rows that stray furthest from the claim."""
@@ -134,16 +153,18 @@ def _entries(
         shares = (
             np.nan_to_num(np.abs(gaps), nan=np.inf) * np.abs(_upstream(value, claimed, x)).ravel()
         )
-        for row in np.argsort(-shares)[: 3 if array.verdict == "wrong" else 1].tolist():
+        for row in np.argsort(-shares)[: 1 if array.verdict == "right" else 3].tolist():
             one = (np.arange(value.size) == row).astype(value.dtype).reshape(value.shape)
             with (evaluator := Evaluator(pullback.problem([one]), budget)).guarded():
                 claim = np.nan_to_num(claimed.pull(one.ravel())).astype(float)
                 prober = Prober(evaluator, slice(0, x.size), float(value.flat[row]), claim, None)
+                prober.noise = float(
+                    np.fmax(prober.noise, prober.measure_noise() if array.verdict != "right" else 0)
+                )
                 probe = prober.entry(column)
             step_size = float(probe.weights[0])
-            if array.verdict != "wrong" or probe.gap > probe.bar + TOLERANCE * abs(probe.claimed):
-                measured = probe.slope.value / step_size, probe.bar / step_size
-                yield Entry((row, column), float(claims[row]), *measured)
+            measured = probe.slope.value / step_size, probe.bar / step_size
+            yield Entry((row, column), float(claims[row]), *measured)
 
 
 def _reworded(array: ArrayReport, entries: list[Entry], claimed: Jacobian) -> ArrayReport:

@@ -37,21 +37,24 @@ def check_layer(
     signatures that are understood, and where a layer's weights and gradients are found.
     """
     given = (*(() if inputs is None else (inputs,)), *more)
+    forwards = [forward]
     if not callable(backward):
-        given = (backward, *given)
-        forward, backward = (
-            _method(forward, names)
-            for names in (conventions.FORWARD_METHODS, conventions.BACKWARD_METHODS)
-        )
+        layer, given = forward, (backward, *given)
+        forwards = [_method(layer, conventions.FORWARD_METHODS), *[layer] * callable(layer)]
+        backward = _method(layer, conventions.BACKWARD_METHODS)
     if not given:
         raise InputError("call check_layer(layer, x) or check_layer(forward, backward, inputs)")
-    options, owners = Options(every_entry, tolerance), state.owners(forward, backward)
-    with (
-        Budget(seconds) as budget,
-        state.undoing(state.snapshot(owners), state.generators(forward, backward)),
-    ):
-        passes = Passes(forward, backward, given[0] if len(given) == 1 else given, owners, budget)
-        return conclude(best(_readings(passes, options, budget)), budget)
+    inputs, options = given[0] if len(given) == 1 else given, Options(every_entry, tolerance)
+    owners, errors = state.owners(forwards[0], backward), []
+    with Budget(seconds) as budget:
+        for function in forwards:  # calling the layer may prepare what its backward pass needs
+            with state.undoing(state.snapshot(owners), state.generators(function, backward)):
+                try:
+                    passes = Passes(function, backward, inputs, owners, budget)
+                    return conclude(best(_readings(passes, options, budget)), budget)
+                except Exception as error:
+                    errors.append(error)
+    raise errors[0]
 
 
 def _method(layer: Any, names: tuple[str, ...]) -> Function:

@@ -30,7 +30,7 @@ class Passes:
         self._result: Any = None
 
         self._undos = [state.generators(forward, backward)]
-        self._try({})  # a layer may make its weights on first use
+        self._warm_up()
         self._undos.append(state.snapshot(owners))
         self.outputs = [output.copy() for output in self._try({})]
         self._find_weights()
@@ -56,6 +56,9 @@ class Passes:
         for name in arrays.keys() & self.weights.keys():
             self.weights[name].set(arrays[name])
         self._result = self._forward(*forward_arguments(self._inputs(arrays), self.names))
+        if self._result is None and self.owners:
+            kept = (getattr(self.owners[0], name, None) for name in conventions.OUTPUT_NAMES)
+            self._result = next((output for output in kept if output is not None), None)
         leaves = tree.leaves(self._split(call)[0], "outputs").values()
         return [array for leaf in leaves if (array := as_floats(leaf)) is not None]
 
@@ -70,6 +73,17 @@ class Passes:
     def _try(self, arrays: Arrays) -> Outputs:
         self.budget.calls += 1
         return self.forward(None, arrays)
+
+    def _warm_up(self) -> None:
+        """Let a layer make its weights on first use, but not keep a record of that use."""
+        self._try({})
+        once = state.snapshot(self.owners)
+        lists = [(s.value, len(s.value)) for s in state.slots(self.owners) if type(s.value) is list]
+        self._try({})
+        growths = [len(items) - length for items, length in lists]
+        once()
+        for (items, length), growth in zip(lists, growths, strict=True):
+            del items[length - max(growth, 0) :]
 
     def _inputs(self, arrays: Arrays) -> Any:
         return self.form.build({n: arrays.get(n, a).copy("K") for n, a in self.form.point.items()})

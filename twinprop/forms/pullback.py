@@ -14,7 +14,7 @@ from ..checker.problem import Array, Arrays, Problem, rms, signed
 from ..checker.verdict import UNFINISHED
 from ..report.values import ArrayReport, Cause
 from ..text import listed
-from ..thresholds import APPROXIMATE
+from ..thresholds import APPROXIMATE, MODEST
 from .readings import Reading, read
 
 SEED = 0x5EED_BACC  # an unusual one, lest the upstream gradient repeat the caller's own inputs
@@ -59,11 +59,11 @@ class Pullback:
         )
 
 
-def draw_upstream(outputs: Outputs) -> list[Array]:
+def draw_upstream(outputs: Outputs, seed: int = SEED) -> list[Array]:
     """Draw an upstream gradient under which one huge output hides no other."""
     sizes = np.concatenate([np.abs(output[np.isfinite(output)], dtype=float) for output in outputs])
     usual = max(1.0, float(np.quantile(sizes, 0.25, method="lower"))) if sizes.size else 1.0
-    rng = np.random.default_rng(SEED)
+    rng = np.random.default_rng(seed)
     shares = (np.nan_to_num(usual / np.maximum(np.abs(o), usual)) for o in outputs)
     return [
         np.asarray(signed(rng, o.shape) * share, o.dtype)
@@ -71,17 +71,24 @@ def draw_upstream(outputs: Outputs) -> list[Array]:
     ]
 
 
-def read_pullback(
-    pullback: Pullback, options: Options, budget: Budget, upstream: Outputs | None = None
-) -> Reading:
-    """Examine a backward pass under one upstream gradient, by default a random one."""
-    if upstream is None:
-        try:
-            with pullback.keep_state(), np.errstate(all="ignore"):
-                budget.spend()
-                upstream = draw_upstream(pullback.forward(pullback.fresh()))
-        except OutOfTime:
-            return Reading(problem := pullback.problem([]), undecided(problem, UNFINISHED))
+def read_pullback(pullback: Pullback, options: Options, budget: Budget) -> Reading:
+    """Examine a backward pass under a random upstream gradient."""
+    try:
+        with pullback.keep_state(), np.errstate(all="ignore"):
+            budget.spend()
+            outputs = [np.array(output) for output in pullback.forward(pullback.fresh())]
+    except OutOfTime:
+        return Reading(problem := pullback.problem([]), undecided(problem, UNFINISHED))
+    reading = read_under(draw_upstream(outputs), pullback, options, budget)
+    # By chance an entry's terms may cancel down to float32's rounding, but hardly twice.
+    is_small = sum(array.size for array in pullback.point.values()) <= MODEST
+    if reading.report and is_small and reading.problem.single:
+        again = read_under(draw_upstream(outputs, SEED + 1), pullback, options, budget)
+        return again if again.report.verdict == "wrong" else reading
+    return reading
+
+
+def read_under(upstream: Outputs, pullback: Pullback, options: Options, budget: Budget) -> Reading:
     reading = read(pullback.problem(upstream), options, budget)
     if left_out := sum(int((u == 0).sum()) for u in upstream):
         reading = _excuse_nan(

@@ -52,6 +52,8 @@ def held_by(owners: Sequence[Any]) -> list[Held]:
         if as_floats(slot.value) is not None:
             key = slot.path if isinstance(slot.value, float) else id(slot.value)
             found.setdefault(key, Held([])).slots.append(slot)
+    for held in found.values():  # a weight may also be kept as the local gradient of the input
+        held.slots.sort(key=lambda slot: not conventions.GRADIENT_HOLDERS.isdisjoint(slot.path))
     return list(found.values())
 
 

@@ -39,7 +39,7 @@ class Wiring:
             upstream = draw_upstream(outputs)
             before = {held.path: held.get() for held in held_by(passes.owners)}
             result = passes.backward(call, {}, [u.copy() for u in upstream])
-            self._find_left(after := held_by(passes.owners), before)
+            self._find_left(after := held_by(passes.owners), before, result)
             self._find_returned(result)
             self._guess(
                 [h for h in after if not np.array_equal(before.get(h.path, np.nan), h.get())]
@@ -61,7 +61,14 @@ class Wiring:
     def missing(self) -> list[str]:
         """The inputs and weights that the result depends on, but that have no gradient yet."""
         wanted = (self.passes.form.point.keys() | self.passes.live) - self.found
-        return [name for name, array in self.arrays.items() if name in wanted and array.ndim]
+        weights = {name: held.original for name, held in self.passes.weights.items()}
+        checked = [weights[name] for name in self.found & weights.keys()]
+        views = {
+            n
+            for n in wanted & weights.keys()
+            if any(np.may_share_memory(weights[n], w) for w in checked if isinstance(w, np.ndarray))
+        }
+        return [name for name, a in self.arrays.items() if name in wanted - views and a.ndim]
 
     def pullback(self) -> Pullback:
         point = {name: array for name, array in self.arrays.items() if name in self.found}
@@ -94,13 +101,24 @@ class Wiring:
         [u] = upstream  # it gives the local slope: of a scalar loss, or entry by entry
         return {name: g * (u.item() if u.size == 1 else u) for name, g in claimed.items()}
 
-    def _find_left(self, held: list[Held], before: dict[Path, Array]) -> None:
-        """Find each weight's gradient under its name, or else in the update that was made."""
+    def _find_left(self, held: list[Held], before: dict[Path, Array], result: Any) -> None:
+        """Find each gradient that the layer keeps under its name, or else in its update."""
         rates = [
             h
             for h in held
             if isinstance(h.original, float) and conventions.role_of(h.path[-1]) == "rate"
         ]
+        for name in list(self.passes.form.point)[:1]:
+            own = [
+                conventions.gradient_names(n) for n in (self._alias(name), *conventions.INPUT_NAMES)
+            ]
+            paths = (
+                h.path
+                for h in held
+                if len(h.path) == 2 and any(conventions.plain(h.path[1]) in names for names in own)
+            )
+            if result is None and (path := next(paths, None)):
+                self.left[name] = path
         for name, weight in self.passes.weights.items():
             path = gradient_path(weight, held)
             moved = name in self.passes.live and not np.array_equal(
@@ -117,17 +135,22 @@ class Wiring:
 
     def _find_returned(self, result: Any) -> None:
         """Match the result to the inputs and weights: by form, by name, or by order and shape."""
-        form = self.passes.form
         if not self._by_form(result):
             if (named := tree.fields(result)) is None:
                 self._by_shape(result)
                 return
-            arguments = forward_arguments(form.params, self.passes.names)
-            aliases = dict(zip(map(id, arguments), self.passes.names, strict=False))
             for name in self.arrays.keys() - self.found:
-                alias = aliases.get(id(form.leaves.get(name)), name)
-                if (key := by_name(name, named) or by_name(alias, named)) is not None:
+                if (key := by_name(name, named) or by_name(self._alias(name), named)) is not None:
                     self.returned[name] = _picking(lambda r: tree.fields(r) or {}, key)
+
+    def _alias(self, name: str) -> str:
+        """What forward calls an input."""
+        form, names = self.passes.form, self.passes.names
+        aliases = dict(zip(map(id, forward_arguments(form.params, names)), names, strict=False))
+        return aliases.get(id(form.leaves.get(name)), name)
+
+    def _is_target(self, name: str) -> bool:
+        return bool(conventions.TARGET.fullmatch(conventions.plain(self._alias(name))))
 
     def _by_form(self, result: Any) -> bool:
         form = self.passes.form
@@ -151,7 +174,8 @@ class Wiring:
             # A gradient of the wrong size can be placed only if nothing else is in doubt.
             if measure is None and len(self.missing) != len(spare):
                 return
-            for name in (*self.missing, *(n for n in scalars if n not in self.found)):
+            wanted = sorted(self.missing, key=lambda n: len(spare) == 1 and self._is_target(n))
+            for name in (*wanted, *(n for n in scalars if n not in self.found)):
                 own = measure and getattr(self.arrays[name], measure)
                 if keys := [
                     k for k, g in spare.items() if not measure or getattr(g, measure) == own

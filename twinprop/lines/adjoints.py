@@ -4,7 +4,7 @@ Nudge a value where it is made and let the code run on: the loss's response is t
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -23,16 +23,17 @@ class Adjoint(NamedTuple):
     slope: float
     error: float
 
+    @property
+    def is_of_use(self) -> bool:
+        return self.event.site.is_load and self.event.site.role != "result"
+
 
 class Match(NamedTuple):
     """A backward value is `factor` times the true gradient of a forward one."""
 
     adjoint: Adjoint
     factor: float
-
-    @property
-    def is_of_one_use(self) -> bool:
-        return self.adjoint.event.site.is_load and self.adjoint.event.site.role != "result"
+    is_share: bool  # of one use of a value that has several
 
 
 def draw_nudge(rng: np.random.Generator, value: Array) -> Array:
@@ -74,6 +75,7 @@ class Adjoints:
                     self.measured.append(Adjoint(event, nudge, slope, error))
         self.unmeasured = wanted[MOST_WORK // cost :]
 
+        self._uses = Counter(a.event.content for a in self.measured if a.is_of_use)
         self._by_size: dict[int, list[Adjoint]] = defaultdict(list)
         for adjoint in self.measured:
             self._by_size[adjoint.direction.size].append(adjoint)
@@ -110,6 +112,6 @@ class Adjoints:
                 )
                 factors = np.where(fits, tried, factors)
             for n in np.flatnonzero((np.abs(factors / ratios - 1) < doubts) & (doubts < 0.05)):
-                yield Match(
-                    self._by_size[value.size][n], math.copysign(factors[n], along[n] / slopes[n])
-                )
+                adjoint = self._by_size[value.size][n]
+                is_share = adjoint.is_of_use and self._uses[adjoint.event.content] > 1
+                yield Match(adjoint, math.copysign(factors[n], along[n] / slopes[n]), is_share)

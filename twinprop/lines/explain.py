@@ -33,8 +33,12 @@ def explain(suspect: Suspect, trace: Trace) -> str:
     if not np.isfinite(event.value).all():
         return f"{subject} is the first value that is not finite, and it feeds {feeds}."
 
-    named = [part for part in trace.parts[event] if part.site.is_load]
-    right = [f"`{part.site.label}`" for part in named if any(trace.adjoints.matches(part.value))]
+    named = [part for part in (event, *trace.parts[event]) if part.site.is_load]
+    right = [
+        f"`{ast.unparse(part.site.node)}`"
+        for part in named
+        if any(trace.adjoints.matches(part.value))
+    ]
     right = [name for name in dict.fromkeys(right) if name != subject]
     known = f"{listed(right)} {'are' if right[1:] else 'is'} right, but " if right else ""
     match = trace.matches[event]

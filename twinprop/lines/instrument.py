@@ -55,19 +55,22 @@ def functions_behind(run: Callable[[], object]) -> list[FunctionType]:
 def instrumented(functions: list[FunctionType], hook: object, sites: list[Site]) -> Iterator[None]:
     """Let these functions call `hook.see(n, value)` for each of the `sites`, which this fills."""
     originals = [(function, function.__code__) for function in functions]
+    codes = {id(function.__code__): function for function in functions}  # closures share theirs
     globals_written = [
         (function.__globals__, step.argval, function.__globals__[step.argval])
-        for function in functions
+        for function in codes.values()
         for step in dis.get_instructions(function)
         if step.opname == "STORE_GLOBAL"
         and type(function.__globals__.get(step.argval, 0)) is not int
     ]
+    hooked: dict[int, CodeType] = {}
+    for file in sorted({code.co_filename for _, code in originals}):
+        own = [f.__code__ for f in codes.values() if f.__code__.co_filename == file]
+        pairs = _recompiled(file, own, hook, sites)
+        hooked |= {id(code): _counterpart(code, pairs) for code in own}
     try:
-        for file in sorted({code.co_filename for _, code in originals}):
-            own = [(function, code) for function, code in originals if code.co_filename == file]
-            pairs = _recompiled(file, [code for _, code in own], hook, sites)
-            for function, code in own:
-                function.__code__ = _counterpart(code, pairs)
+        for function, code in originals:
+            function.__code__ = hooked[id(code)]
         yield
     finally:
         for function, code in originals:
@@ -124,9 +127,9 @@ def _rank(code: CodeType, among: list[CodeType]) -> tuple[object, ...]:
 def _counterpart(code: CodeType, pairs: list[tuple[CodeType, CodeType]]) -> CodeType:
     """Return the hooked code for a function, or its own if the source no longer matches."""
     places = set(code.co_positions())
-    for plain, hooked in pairs:
+    for plain, hooked in (pair for pair in pairs if _key(pair[0]) == _key(code)):
         ours = {place for place in plain.co_positions() if place[2] or place[3]}
-        if _key(plain) == _key(code) and 2 * len(ours & places) > len(ours):
+        if 2 * len(ours & places) > len(ours):
             return hooked
     return code
 

@@ -67,14 +67,10 @@ class Trace:
             ]  # the sum is not finished, so its last term speaks for it
         for value in values:
             # The gradient of one use is only a share of a value's, so it must go into a sum.
-            is_share = self._added.get(value.content, -1) >= value.time
-            found = [
-                m for m in self.adjoints.matches(value.value) if is_share or not m.is_of_one_use
-            ]
+            is_added = self._added.get(value.content, -1) >= value.time
+            found = [m for m in self.adjoints.matches(value.value) if is_added or not m.is_share]
             if found:
-                return min(
-                    found, key=lambda m: (abs(np.log(abs(m.factor))), m.is_of_one_use, -m.factor)
-                )
+                return min(found, key=lambda m: (abs(np.log(abs(m.factor))), m.is_share, -m.factor))
         return None
 
     def is_slope(self, event: Event, gradients: Sequence[Event]) -> bool:

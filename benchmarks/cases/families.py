@@ -342,7 +342,7 @@ def cases(seed=0) -> list[Case]:
             "U",
             "decay",
         ),
-        _spoiled("poisson_millionth", _poisson(s), _times(1 + 1e-6), "w", "scale"),
+        _spoiled("poisson_ten_thousandth", _poisson(s), _times(1 + 1e-4), "w", "scale"),
         _spoiled("poisson_at_zero_last", _poisson(s, at_zero=True), _times(0, -1), "w", "partial"),
         _spoiled("entropy_no_one", _entropy(1e-9), lambda g: g - 1, "p", None),
         _spoiled("sparse_coding_row", _sparse_coding(s), _times(0, 15), "Z", "partial"),

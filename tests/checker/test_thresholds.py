@@ -1,0 +1,155 @@
+"""What each verdict means, on both sides of each threshold."""
+
+import numpy as np
+import pytest
+
+from twinprop import check_gradient
+
+pytestmark = pytest.mark.usefixtures("no_lines")
+X = np.linspace(0.1, 1.2, 12)
+UNEVEN = np.random.default_rng(0).uniform(0.5, 1, 12)
+
+
+def sines(edit, x=X, offset=0.0, **options):
+    def loss(x):
+        return np.sin(x).sum() + offset
+
+    return check_gradient(loss, lambda x: edit(np.cos(x)), x, **options).arrays["params"]
+
+
+@pytest.mark.parametrize(
+    ("gap", "verdict", "cause"),
+    [
+        (8e-6, "right", None),
+        (3e-5, "inconclusive", "approximate"),
+        (8e-4, "inconclusive", "approximate"),
+        (3e-3, "wrong", None),
+    ],
+)
+def test_an_unexplained_gap(gap, verdict, cause):
+    array = sines(lambda g: g * (1 + gap * UNEVEN))
+    assert (array.verdict, array.cause) == (verdict, cause)
+    assert "off by" in array.reason
+    assert sines(lambda g: g * (1 + gap * UNEVEN), tolerance=1.1 * gap).verdict == "right"
+
+
+def test_a_slight_gap_with_a_cause_or_a_place_is_wrong():
+    assert sines(lambda g: g * 1.00003).cause == "scale"
+    assert sines(lambda g: g * (1 + 3e-5 * (X[4] == X))).cause == "partial"
+    assert sines(lambda g: g * (1 + 1e-6)).verdict == "right"
+
+
+def test_a_gap_is_relative_to_its_own_entry_beside_a_diffuse_one():
+    weights = np.where(X[3] == X, 1e-8, 1.0)
+
+    def grad(x):
+        return np.cos(x) * weights * (1 + 1e-6 * UNEVEN) * np.where(weights < 1, -1, 1)
+
+    array = check_gradient(lambda x: np.sin(x) @ weights, grad, X).arrays["params"]
+    assert (array.verdict, array.worst[0].at) == ("wrong", (3,))
+
+
+@pytest.mark.parametrize(("extra", "verdict"), [(4e-8, "right"), (5e-7, "wrong")])
+def test_an_entry_that_cancels_may_share_a_diffuse_gap_but_no_more(extra, verdict):
+    x = np.append(X, np.pi / 2 - 1e-4)
+    assert (
+        sines(lambda g: g * (1 + 1e-8 * np.append(UNEVEN, 0)) + extra * (x > 1.5), x).verdict
+        == verdict
+    )
+
+
+@pytest.mark.parametrize(("offset", "verdict"), [(3e10, "right"), (1e13, "inconclusive")])
+def test_right_means_that_one_percent_would_have_shown(offset, verdict):
+    assert sines(lambda g: g, X[:1], offset).verdict == verdict
+    assert sines(lambda g: 1.01 * g, X[:1], offset).verdict != "right"
+
+
+@pytest.mark.parametrize(("faint", "verdict"), [(1e-9, "right"), (1e-16, "inconclusive")])
+def test_right_means_that_most_entries_were_seen(faint, verdict):
+    weights = np.where(X > 1, 1, faint)
+    assert (
+        check_gradient(lambda x: np.sin(x) @ weights, lambda x: np.cos(x) * weights, X).verdict
+        == verdict
+    )
+
+
+@pytest.mark.parametrize(("offset", "cause"), [(3e8, "stationary"), (1e13, "saturated")])
+def test_a_minimum_must_be_pinned_down(offset, cause):
+    report = check_gradient(lambda x: offset + (x - 1) @ (x - 1), lambda x: 2 * (x - 1), np.ones(1))
+    assert report.arrays["params"].cause in (cause, "flat" if cause == "saturated" else cause)
+
+
+@pytest.mark.parametrize(("claim", "verdict"), [(0, "right"), (3e-13, "right"), (3e-11, "wrong")])
+def test_an_array_with_no_effect_may_claim_only_rounding(claim, verdict):
+    report = check_gradient(
+        lambda p: np.sin(p[0]), lambda p: [np.cos(p[0]), np.full(1, claim)], [X[5:6], np.ones(1)]
+    )
+    assert report.verdict == verdict
+
+
+def test_a_large_offset_does_not_make_an_array_unused():
+    assert sines(lambda g: 0 * g, X, 1e15).verdict == "inconclusive"
+
+
+def test_float32_inside_a_float64_loss_is_not_overlooked():
+    def loss(x):
+        return float(np.sin(x.astype("f")).sum()) + 50 * x @ x
+
+    assert check_gradient(loss, lambda x: 100 * x, X).verdict == "wrong"
+
+
+def test_a_gradient_that_was_computed_beforehand():
+    g = np.cos(X)
+    assert check_gradient(lambda x: np.sin(x).sum(), lambda _: g, X)
+    assert check_gradient(lambda x: np.sin(x).sum(), lambda _: 1.01 * g, X).verdict == "wrong"
+
+
+def test_a_claim_that_is_wrong_only_at_the_point_itself():
+    report = check_gradient(
+        lambda x: np.sin(x).sum(), lambda x: np.where(x == 1, 0, np.cos(x)), np.array([1.0, 2])
+    )
+    assert report.verdict == "wrong"
+
+
+def test_an_input_on_a_jump_hides_no_fault_in_another():
+    def loss(p):
+        return np.where(p["label"] == 1, p["x"] ** 2, np.sin(p["x"])).sum()
+
+    def grad(p):
+        return {"x": 1.02 * np.where(p["label"] == 1, 2 * p["x"], np.cos(p["x"])), "label": 0 * X}
+
+    arrays = check_gradient(loss, grad, {"x": X, "label": np.ones(12)}).arrays
+    assert (arrays["x"].cause, arrays["label"].cause) == ("scale", "jump")
+
+
+@pytest.mark.parametrize("x", [-9.0, -20.0])
+def test_the_tail_of_gelu_accuses_nobody(x):
+    from math import erf, exp, pi, sqrt
+
+    def slope(x):
+        return (1 + erf(x / sqrt(2))) / 2 + x * exp(-x * x / 2) / sqrt(2 * pi)
+
+    assert (
+        check_gradient(lambda x: x * (1 + erf(x / sqrt(2))) / 2, slope, x).verdict == "inconclusive"
+    )
+
+
+@pytest.mark.parametrize(("right", "cause"), [(1, None), (4, "partial")])
+def test_partly_right_takes_a_fair_share(right, cause):
+    assert sines(lambda g: g * np.where(np.arange(12) < right, 1, 2 + UNEVEN)).cause == cause
+
+
+@pytest.mark.parametrize(("factor", "cause"), [(2.5, "scale"), (2.53719, None)])
+def test_one_number_is_a_factor_only_if_it_is_round(factor, cause):
+    assert sines(lambda g: factor * g, X[:1]).cause == cause
+
+
+def test_clipping_by_norm_and_momentum_are_named():
+    assert "clipped to a norm of 0.5" in sines(lambda g: g * 0.5 / np.linalg.norm(g)).reason
+    velocity = np.zeros(12)
+    assert "momentum of 0.9" in sines(lambda g: np.add(0.9 * velocity, g, out=velocity)).reason
+
+
+def test_a_transposed_gradient_does_not_pass_at_a_symmetric_point():
+    m = np.random.default_rng(0).normal(size=(3, 3))
+    assert check_gradient(lambda w: (m * w).sum(), lambda w: m.T, np.eye(3)).verdict == "wrong"

@@ -1,0 +1,182 @@
+"""check_layer."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+from twinprop import check_layer
+
+INPUTS = tuple(np.random.default_rng(0).normal(size=shape) for shape in [(3, 4), (4, 2)])
+
+
+def product_backward(x, w, upstream):
+    return upstream @ w.T, x.T @ upstream
+
+
+class Remembering:
+    def forward(self, inputs):
+        self.inputs = inputs
+        return np.matmul(*inputs)
+
+    def backward(self, upstream):
+        return product_backward(*self.inputs, upstream)
+
+
+@pytest.mark.parametrize(
+    ("forward", "backward", "inputs"),
+    [
+        (lambda p: p[0] @ p[1], lambda p, up: product_backward(*p, up), INPUTS),
+        (lambda x, w: x @ w, product_backward, INPUTS),
+        (lambda x, w: x @ w, product_backward, {"w": INPUTS[1], "x": INPUTS[0]}),
+        (lambda x, w: (x @ w, (x, w)), lambda up, cache: product_backward(*cache, up), INPUTS),
+        ((layer := Remembering()).forward, layer.backward, INPUTS),
+        (lambda x: (np.sin(x), x.sum()), lambda x, up: up[0] * np.cos(x) + up[1], INPUTS[0]),
+        (np.sin, lambda dout, x: (dout * np.cos(x),), INPUTS[0]),
+        (np.exp, lambda x, up: up * np.exp(x), INPUTS[0].astype(np.float32)),
+    ],
+)
+def test_layers_in_their_usual_forms(forward, backward, inputs):
+    assert check_layer(forward, backward, inputs)
+
+
+def test_a_softmax_backward_that_ones_would_pass():
+    report = check_layer(lambda x: np.exp(x) / np.exp(x).sum(), lambda x, up: 0 * up, INPUTS[0])
+    assert report.arrays["inputs"].cause == "zero"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_upstream_gradient_does_not_repeat_the_inputs(seed):
+    x = np.random.default_rng(seed).uniform(-1, 1, 20)
+    assert (
+        check_layer(lambda x: np.maximum(x, 0), lambda x, up: up * (up > 0), x).verdict == "wrong"
+    )
+
+
+def test_an_upstream_gradient_that_is_ignored_or_misplaced():
+    assert (
+        check_layer(np.sin, lambda x, up: np.cos(x), INPUTS[0]).arrays["inputs"].cause == "upstream"
+    )
+    assert check_layer(np.sin, lambda up, x: up * np.cos(x), INPUTS[0])
+    [hint] = check_layer(np.sin, lambda x, up: up * np.cos(x) + 1, INPUTS[0]).hints
+    assert "not proportional" in hint
+
+
+rng = np.random.default_rng(1)
+X = rng.normal(size=(5, 4))
+
+
+class Keeps:
+    """Both passes leave their results on the layer, and the gradient adds up until cleared."""
+
+    def __init__(self, factor):
+        self.weights, self.dweights, self.factor = rng.normal(size=(4, 3)), np.ones((4, 3)), factor
+
+    def forward(self, inputs):
+        self.inputs, self.output = inputs, inputs @ self.weights
+
+    def backward(self, dvalues):
+        self.dweights += self.factor * self.inputs.T @ dvalues
+        self.dinputs = dvalues @ self.weights.T
+
+
+class Lazy:
+    """It makes its weights on first use, records every forward pass, and drops units at random."""
+
+    def __init__(self, factor):
+        self.params, self.grads, self.seen, self.factor = {}, {}, [], factor
+
+    def forward(self, x):
+        if not self.params:
+            self.params["weights"] = np.random.randn(4, 3)  # noqa: NPY002
+        self.seen.append(x * (np.random.rand(*x.shape) < 0.8))  # noqa: NPY002
+        return self.seen[-1] @ self.params["weights"]
+
+    def backward(self, grad):
+        [x] = self.seen
+        self.grads["weights"] = self.factor * x.T @ grad
+        return grad @ self.params["weights"].T * (x != 0)
+
+
+class Stepping:
+    def __init__(self, factor):
+        self.weights, self.lr, self.factor = rng.normal(size=(4, 3)), 0.1, factor
+
+    def forward_pass(self, x, training=True):
+        self.x = x
+        return x @ self.weights
+
+    def backward_pass(self, error):
+        back = error @ self.weights.T
+        self.weights = self.weights - self.lr * self.factor * self.x.T @ error
+        return back
+
+
+@pytest.mark.parametrize("kind", [Keeps, Lazy, Stepping])
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "right"), (3, "wrong")])
+def test_weights_are_found_and_the_layer_comes_back_as_it_was(kind, factor, verdict):
+    layer = kind(factor)
+    before = pickle.dumps((layer, np.random.get_state()))  # noqa: NPY002
+    report = check_layer(layer, X)
+    assert {name: a.verdict for name, a in report.arrays.items()} == {
+        "inputs": "right",
+        "weights": verdict,
+    }
+    assert pickle.dumps((layer, np.random.get_state())) == before  # noqa: NPY002
+
+
+def test_lists_of_weights_behind_indices():
+    class Embedding:
+        def __init__(self):
+            self.params, self.grads = [X.copy()], [0 * X]
+
+        def forward(self, index):
+            self.index = index
+            return self.params[0][index]
+
+        def backward(self, dout):
+            self.grads[0][self.index] += dout
+
+    assert check_layer(Embedding(), np.array([0, 2]))
+    assert check_layer(Embedding(), np.array([0, 2, 2])).verdict == "wrong"
+
+
+def test_what_has_no_gradient_is_named_and_a_guess_accuses_nobody():
+    class Odd:
+        def __init__(self):
+            self.kernel, self.shift = rng.normal(size=(4, 3)), rng.normal(size=3)
+
+        def forward(self, x):
+            self.x = x
+            return x @ self.kernel + self.shift
+
+        def backward(self, up):
+            self.velocity = -0.1 * self.x.T @ up
+            return up @ self.kernel.T
+
+    report = check_layer(Odd(), X)
+    assert (report.verdict, report.arrays["kernel"].cause) == ("inconclusive", "convention")
+    assert "Not checked, having no gradient that shows: shift." in report.hints
+
+
+def test_a_loss_gives_the_gradient_of_its_prediction():
+    def mse(y_true, y_pred):
+        return np.mean((y_true - y_pred) ** 2)
+
+    assert check_layer(mse, lambda y_true, y_pred: (y_pred - y_true) / 10, (X, X**2))
+    assert (
+        check_layer(mse, lambda y_true, y_pred: (y_true - y_pred) / 10, (X, X**2)).verdict
+        == "wrong"
+    )
+
+
+def test_an_input_taken_for_the_output_is_not_explained_away():
+    assert check_layer(np.tanh, lambda x, up: up * (1 - x**2), X).verdict == "wrong"
+
+
+def test_a_mean_inside_the_layer_is_a_convention():
+    def backward(x, w, b, up):
+        return up @ w.T, x.T @ up / len(x), up.mean(axis=0)
+
+    report = check_layer(lambda x, w, b: x @ w + b, backward, (X, X.T[:, :3], X[0, :3]))
+    assert [array.cause for array in report.arrays.values()] == [None, "convention", "convention"]

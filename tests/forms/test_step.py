@@ -1,0 +1,93 @@
+"""check_step."""
+
+import numpy as np
+import pytest
+
+from reference import three_layer
+from twinprop import InputError, check_step
+from twinprop.testing import Case
+
+P, X, T = Case("three-layer", (6, 5, 3)).arguments()
+
+
+def loss(p):
+    return three_layer.loss(p, X, T)
+
+
+def stepped(p, rate=0.1):
+    return [a - rate * d for a, d in zip(p, three_layer.gradient(p, X, T), strict=True)]
+
+
+@pytest.mark.parametrize("rate", [1e-6, 0.1, 30])
+def test_a_step_may_work_in_place_or_return(rate):
+    def in_place(p):
+        three_layer.step(p, three_layer.gradient(p, X, T), rate)
+        return loss(p)
+
+    assert check_step(loss, in_place, P, rate=rate)
+    assert check_step(loss, lambda p: stepped(p, rate), P, rate=rate)
+
+
+def test_a_step_may_do_both_or_return_its_gradient():
+    def both(p):
+        p.wih[:], who = stepped(p)
+        return p.wih, who
+
+    def reporting(p):
+        three_layer.step(p, d := three_layer.gradient(p, X, T), 0.1)
+        return d
+
+    assert check_step(loss, both, P, rate=0.1)
+    assert check_step(loss, reporting, P, rate=0.1)
+
+
+def test_a_step_lost_in_rounding_is_inconclusive():
+    report = check_step(loss, lambda p: stepped(p, 1e-14), P, rate=1e-14)
+    assert (report.verdict, report.arrays["wih"].cause) == ("inconclusive", "rounding")
+
+
+def test_the_books_rule():
+    def step(p):
+        three_layer.step(p, three_layer.book_direction(p, X, T), 0.1)
+
+    report = check_step(loss, step, P, rate=0.1)
+    assert [array.verdict for array in report.arrays.values()] == ["wrong", "right"]
+    assert "NUMBA_DISABLE_JIT=1" in report.hints[0]
+
+
+def test_an_accumulator_that_is_never_reset():
+    total = np.zeros_like(P.wih)
+
+    def step(p):
+        d = three_layer.gradient(p, X, T)
+        three_layer.step(p, d._replace(wih=np.add(total, d.wih, out=total)), 0.1)
+
+    report = check_step(loss, step, P, rate=0.1)
+    assert [array.cause for array in report.arrays.values()] == ["stale", None]
+
+
+def test_a_model_that_replaces_its_arrays_gets_advice_that_works():
+    class Net:
+        def loss(self):
+            return np.sin(self.w).sum()
+
+        def train(self):
+            self.w = self.w - 0.1 * np.cos(self.w)
+
+    net = Net()
+    net.w = np.array([0.3, 2.0])
+    report = check_step(lambda _: net.loss(), lambda _: net.train(), {"w": net.w}, rate=0.1)
+    assert (report.verdict, report.arrays["w"].cause) == ("inconclusive", "stateful")
+    assert check_step(
+        lambda p: vars(net).update(p) or net.loss(),
+        lambda p: vars(net).update(p) or net.train() or vars(net),
+        {"w": net.w},
+        rate=0.1,
+    )
+
+
+def test_unusable_steps():
+    with pytest.raises(InputError, match="changed nothing"):
+        check_step(loss, lambda p: None, P, rate=0.1)
+    with pytest.raises(InputError, match="positive"):
+        check_step(loss, stepped, P, rate=0)
