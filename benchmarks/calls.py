@@ -40,7 +40,20 @@ def checking(name: str, hidden: int) -> Call:
         from twinprop.testing import check_network
 
         return lambda: check_network("three-layer", three_layer)
+    if name == "check_gradient, wrong":  # to its line
+
+        def slipped(w: Any) -> Any:
+            dz = 1 - np.tanh(x @ w)
+            return x.T @ dz
+
+        return lambda: twinprop.check_gradient(lambda w: np.tanh(x @ w).sum(), slipped, w).lines
     return {
+        "check_jacobian": lambda: twinprop.check_jacobian(
+            lambda v: np.tanh(v @ w), lambda v: (w / np.cosh(v @ w) ** 2).T, x[0]
+        ),
+        "check_twins": lambda: twinprop.check_twins(
+            lambda x, w: sum(a * row for a, row in zip(x, w, strict=True)), np.matmul, x[0], w
+        ),
         "check_gradient": lambda: twinprop.check_gradient(loss, grad, layers),
         "check_step": lambda: twinprop.check_step(
             loss, lambda p: vectorized.step(p, grad(p), 0.1), layers, rate=0.1

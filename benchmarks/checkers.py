@@ -89,6 +89,22 @@ def with_scipy(case: Case) -> Check:
     return check
 
 
+def in_torch(case: Case) -> Check:
+    """784-16-16-1 as torch's own users write it, with autograd for its gradient."""
+    import torch
+
+    x = torch.rand(1, 784, dtype=torch.float64)
+
+    def loss(*tensors: Any) -> Any:
+        a = x
+        for w, theta in zip(tensors[::2], tensors[1::2], strict=True):
+            a = torch.sigmoid(a @ w - theta)
+        return (a**2).sum() / 2
+
+    inputs = [torch.from_numpy(array).requires_grad_() for array in case.params.values()]
+    return lambda: torch.autograd.gradcheck(loss, inputs, fast_mode=True)
+
+
 CHECKERS = {
     "twinprop": ours,
     "torch gradcheck": functools.partial(with_torch, fast=False),
@@ -96,6 +112,12 @@ CHECKERS = {
     "JAX check_grads": with_jax,
     "SciPy check_grad": with_scipy,
 }
+
+
+def best_time(check: Check) -> float:
+    assert check()
+    timer = timeit.Timer(check)
+    return min(timer.repeat(number=1, repeat=2 if timer.timeit(1) > 0.2 else 100))
 
 
 def main(name: str, stride: str) -> None:
@@ -109,10 +131,9 @@ def main(name: str, stride: str) -> None:
             accepted = False
         outcomes.append({"name": case.name, "fault": bool(case.wrong), "accepted": accepted})
 
-    check = prepare(classic.cases()[0])
-    assert check()
-    timer = timeit.Timer(check)
-    seconds = min(timer.repeat(number=1, repeat=2 if timer.timeit(1) > 0.2 else 30))
+    first = classic.cases()[0]
+    forms = [prepare, in_torch] if "fast" in name else [prepare]  # it is credited with the better
+    seconds = min(best_time(form(first)) for form in forms)
     print(json.dumps({"seconds": seconds, "outcomes": outcomes}))
 
 

@@ -9,17 +9,20 @@ import timeit
 
 import numpy as np
 
+from vectorized.tiles import TILE
+
 from .checkers import CHECKERS
 from .machine import describe
 from .process import run, save
 
-SHAPES = ["784-200-10", "784-16-16-1", "784-72-40-10", "784-500-10", "300-90-3", "100-128-128-10"]
+SHAPES = ["784-200-10 recipe", "784-16-16-1", "784-72-40-10", "784-500-10", "300-90-3"]
+SHAPES += ["784-200-10 dense", "100-128-128-10 dense"]
 # Each library is credited with the best of its forms.
 FORMS = {
     "twinprop": [("", {})] * 2,
     "JAX": [
-        (f"{layout},{unroll}", {"XLA_FLAGS": f"--xla_cpu_prefer_vector_width={bits}"})
-        for layout, unroll, bits in itertools.product(["in-out", "out-in"], [1, 4], [256, 512])
+        (f"{layout},{unroll},{cores}", {"XLA_FLAGS": f"--xla_cpu_prefer_vector_width={64 * TILE}"})
+        for layout, unroll, cores in itertools.product(["in-out", "out-in"], [1, 4], ["one", "all"])
     ],
     "PyTorch": [("1", {}), ("2", {})],
     "scikit-learn": [("", {"OPENBLAS_NUM_THREADS": "1"})],
@@ -27,7 +30,7 @@ FORMS = {
 
 
 def train(name: str, shape: str, once: bool) -> float:
-    samples = 24 if once else 5000 if name in ("twinprop", "JAX") else 500
+    samples = 24 if once else {"twinprop": 5000, "JAX": 2000}.get(name, 200)
     return min(
         float(run("-m", "benchmarks.trainers", name, form, shape, samples, **environment).output)
         for form, environment in FORMS[name][: 1 if once else None]

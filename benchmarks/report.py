@@ -66,7 +66,7 @@ def ladder_tables(runs: Runs) -> dict[str, str]:
 
 def peer_tables(peers: dict[str, Any]) -> dict[str, str]:
     def ceiling(shape: str) -> float:
-        first, *later = (a * b for a, b in pairwise(map(int, shape.split("-"))))
+        first, *later = (a * b for a, b in pairwise(map(int, shape.split()[0].split("-"))))
         return (4 * first + 6 * sum(later)) / peers["flops"] * 1e6
 
     def counts(outcomes: Runs) -> list[str]:
@@ -120,7 +120,7 @@ def wide_table(wide: dict[str, Any]) -> str:
 
 def chart(runs: Runs, peers: dict[str, Any]) -> Figure:
     figure = Figure((10, 3.8), layout="constrained")
-    shapes = {"gamma-theta": "784-16-16-1", "three-layer": "784-200-10"}
+    shapes = {"gamma-theta": "784-16-16-1", "three-layer": "784-200-10 recipe"}
     panels = figure.subplots(1, 2, sharex=True, sharey=True)
     for axes, (network, shape) in zip(panels, shapes.items(), strict=True):
         ours = {
@@ -134,7 +134,11 @@ def chart(runs: Runs, peers: dict[str, Any]) -> Figure:
         for times, colour, label in (ours, "tab:blue", "twinprop"), (theirs, "0.65", "peers"):
             bars = axes.barh(list(times), list(times.values()), color=colour, label=label, log=True)
             axes.bar_label(bars, [shown(time) for time in times.values()], padding=3)
-        axes.set(title=f"{network}, {shape}", xlabel="µs a sample (log scale)", xlim=(0.5, 3e6))
+        axes.set(
+            title=f"{network}, {shape.split()[0]}",
+            xlabel="µs a sample (log scale)",
+            xlim=(0.5, 3e6),
+        )
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].invert_yaxis()
     panels[1].legend(loc="lower right", frameon=False)

@@ -1,8 +1,10 @@
 """The rungs of the ladder. Each does the same work on real digits, in its own way."""
 
 import functools
+import re
 from collections.abc import Callable
-from types import SimpleNamespace
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +27,11 @@ class Work:
     def __init__(self, network: str, samples: int, widths: list[int] | None = None) -> None:
         model = Model.start(make_recipe(network, 784, widths=widths))
         digits = bundled().train.rows(slice(samples))
-        self.kind, self.layers, self.loops = model.kind, model.layers, loops_of(model.kind)
+        self.kind, self.layers, self.loops = (
+            model.kind,
+            model.layers,
+            unchecked(loops_of(model.kind)),
+        )
         self.p = self.loops.Parameters(**model.arrays)
         self.x = model.inputs(digits.pixels)
         self.y = model.kind.targets(model.classes(digits.labels))
@@ -47,6 +53,17 @@ def loops_call(loops: Any, task: str, work: Work) -> Call:
         "gradient": lambda: loops.gradient(work.p, *work.samples[0]),
         "training": training,
     }[task]
+
+
+@functools.cache
+def unchecked(loops: Any) -> Any:
+    """A copy of the compiled loops without their shape checks, which are no part of the work."""
+    copy = ModuleType(loops.__name__)
+    copy.__package__ = loops.__package__
+    source = re.sub(r"(?m)^@shapes.*\n", "", Path(loops.__file__).read_text("utf-8"))
+    exec(source, vars(copy))
+    copy.Parameters = loops.Parameters
+    return copy
 
 
 def hoisted_call(task: str, work: Work) -> Call:
@@ -71,7 +88,8 @@ class Rung(NamedTuple):
 ONE = {"forward": 1, "gradient": 1, "training": 50}
 RUNGS = {
     "interpreted loops": Rung(
-        lambda task, work: loops_call(interpreted(work.loops), task, work), ONE | {"training": 2}
+        lambda task, work: loops_call(interpreted(loops_of(work.kind)), task, work),
+        ONE | {"training": 2},
     ),
     "compiled loops": Rung(lambda task, work: loops_call(work.loops, task, work), ONE),
     # A forward pass has no shared factor to hoist.

@@ -4,6 +4,7 @@ python -m benchmarks.trainers NAME FORM WIDTHS SAMPLES prints the best µs a sam
 """
 
 import functools
+import os
 import sys
 import timeit
 import warnings
@@ -26,11 +27,13 @@ def ours(form: str, layers: list[Layer], x: Array, y: Array) -> Pass:
 
 
 def with_jax(form: str, layers: list[Layer], x: Array, y: Array) -> Pass:
-    """A jitted lax.scan. The form gives the weights' layout and how far the scan is unrolled."""
+    """A jitted lax.scan. The form gives the weights' layout, its unrolling and its cores."""
+    layout, unroll, cores = form.split(",")
+    if cores == "one" and hasattr(os, "sched_setaffinity"):  # threads can slow it
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     import jax
 
     jax.config.update("jax_enable_x64", True)
-    layout, unroll = form.split(",")
     turn = jax.numpy.transpose if layout == "out-in" else lambda w: w
 
     def step(p: Any, sample: Any) -> Any:
@@ -95,6 +98,7 @@ TRAINERS = {"twinprop": ours, "JAX": with_jax, "PyTorch": with_torch, "scikit-le
 
 
 def main(name: str, form: str, shape: str, samples: str) -> None:
+    shape, _, inputs = shape.partition(" ")
     rng, widths = np.random.default_rng(0), [int(width) for width in shape.split("-")]
     layers = [  # as in the published networks, only the deeper ones have thresholds
         Layer(rng.normal(0, a**-0.5, (a, b)), rng.normal(0, 0.1, b) if len(widths) > 3 else None)
@@ -102,6 +106,8 @@ def main(name: str, form: str, shape: str, samples: str) -> None:
     ]
     digits = read_data().train.rows(slice(int(samples)))
     x = digits.pixels[:, np.linspace(0, 783, widths[0]).astype(int)].astype(float, "C") / 255
+    if inputs:  # the three-layer recipe's scaling, or no blanks at all
+        x = {"recipe": x * 0.99 + 0.01, "dense": rng.random(x.shape)}[inputs]
     y = 1.0 * (digits.labels[:, None] == np.arange(widths[-1]))
     prepare = functools.partial(TRAINERS[name], form, layers)
 

@@ -10,12 +10,14 @@ from .process import run, save
 # Copies of the training set, and hidden units for the checks. A tiny set has 100 rows.
 SIZES = {"tiny": (0, 2), "MNIST": (1, 200), "10 × MNIST": (10, 2000)}
 CALLS = ["check_gradient", "check_step", "check_layer", "check_autodiff", "read_data, CSV"]
+CALLS += ["check_gradient, wrong", "check_jacobian", "check_twins"]
 CALLS += ["read_data, npz", "train, one epoch", "predict"]
 UNSIZED = ["check_network", "save, load_model"]
 
 # In a process of its own, because a child's peak memory starts from its parent's.
 WRITE = """
 import io, sys, numpy as np, twinprop
+from PIL import Image
 source, folder, copies = sys.argv[1] or None, sys.argv[2], int(sys.argv[3])
 data, arrays = twinprop.read_data(source), {}
 for part, digits in data._asdict().items():
@@ -26,6 +28,9 @@ for part, digits in data._asdict().items():
         file.writelines([text.getvalue()] * times)
     arrays[f"x_{part}"] = np.tile(digits.pixels, (times, 1))
     arrays[f"y_{part}"] = np.tile(digits.labels, times)
+side = int(3500 * copies**0.4) or 28
+page = Image.fromarray(255 - data.test.pixels[0].reshape(28, 28)).resize((side, side))
+page.save(f"{folder}/digit.jpg")
 np.savez(f"{folder}/data.npz", **arrays)
 """
 CHECKED = """
@@ -44,6 +49,8 @@ def commands(folder: Path, hidden: int) -> dict[str, list[object]]:
         "check": ["check", folder / "mine.py"],
         "train, gamma-theta": [*train, "--network", "gamma-theta"],
         "train, three-layer": [*train, "--out", folder / "model.npz"],
+        "trace --json": ["trace", "--widths", f"784-{hidden}-10", "--json"],
+        "predict, a picture": ["predict", folder / "model.npz", folder / "digit.jpg"],
         "predict": ["predict", folder / "model.npz", folder / "train.csv"],
     }
 

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -84,3 +85,26 @@ def test_imports_stay_apart(statement, absent):
     loaded = python("-c", f"{statement}; import sys; print(*sys.modules)").stdout.split()
     assert "sys" in loaded
     assert not set(absent.split()) & set(loaded)
+
+
+@pytest.mark.parametrize("blank", [0.0, 0.01, -0.42])
+@pytest.mark.parametrize("rule", ["gradient", "book"])
+def test_sgd_skips_blank_inputs_and_makes_the_same_steps(bundled, blank, rule):
+    rng = np.random.default_rng(0)
+    layers = [Layer(rng.normal(0, 0.05, (784, 9))), Layer(rng.normal(size=(9, 2)), np.ones(2))]
+    x, y = bundled.train.pixels[:203] / 255 + blank, rng.random((203, 2))
+    x[8:12], x[20] = blank, rng.random(784)
+    assert_close(
+        vectorized.sgd(layers, x, y, 0.1, rule=rule),
+        ENGINES["numpy"](None, layers, x, y, 0.1, rule),
+    )
+
+
+def test_sgd_needs_memory_in_proportion_to_the_parameters():
+    layers = [Layer(np.ones(shape)) for shape in itertools.pairwise((4, 4000, 8, 4000, 4))]
+    vectorized.sgd(layers, np.ones((1, 4)), np.ones((1, 4)), 0.1)
+    tracemalloc.start()
+    vectorized.sgd(layers, np.ones((1, 4)), np.ones((1, 4)), 0.1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5 * sum(layer.weights.nbytes for layer in layers)
