@@ -4,10 +4,9 @@ import numpy as np
 from numba import njit
 
 from reference import gamma_theta, three_layer
-from reference.shapes import Array, shapes
+from reference.shapes import Array
 
 
-@shapes(p=gamma_theta.AXES, x="i", y="", m="j", n="k", y_out="")
 @njit()
 def _gamma_theta(
     p: gamma_theta.Parameters, x: Array, y: float, m: Array, n: Array, y_out: float
@@ -23,7 +22,6 @@ def _gamma_theta(
     return gamma_theta.Parameters(dw, -delta_m, dv, -delta_n, c * n, np.array([-c]))
 
 
-@shapes(p=three_layer.AXES, x="i", t="k", h="j", o="k")
 @njit()
 def _three_layer(
     p: three_layer.Parameters, x: Array, t: Array, h: Array, o: Array

@@ -54,6 +54,7 @@ def first_failure(file, old, new):
     with tempfile.TemporaryDirectory() as folder:
         for name in "twinprop", "reference", "vectorized", "tests", "benchmarks":
             shutil.copytree(ROOT / name, Path(folder, name))
+        shutil.copy(ROOT / "pyproject.toml", folder)
         path = Path(folder, "twinprop", file)
         source = path.read_text("utf-8")
         assert old in source, old
@@ -64,6 +65,8 @@ def first_failure(file, old, new):
 
 
 if __name__ == "__main__":
+    if failure := first_failure("thresholds.py", "", ""):
+        sys.exit(f"{failure} fails with nothing changed")
     unnoticed = 0
     for file, old, new in changes():
         if all(re.search(word, new) for word in sys.argv[1:]):

@@ -41,6 +41,10 @@ def test_six_wrong_arrays_take_few_calls(edit):
     assert report.calls <= 1500
 
 
+def test_one_wrong_number_takes_few_calls():
+    assert sines([np.ones(1)], np.negative).calls <= 400
+
+
 @pytest.fixture
 def slow(monkeypatch):
     """A clock on which each call of the user's code takes a second."""

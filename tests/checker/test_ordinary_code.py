@@ -5,6 +5,7 @@ import pytest
 
 from twinprop import check_autodiff, check_gradient, check_layer, check_step, read_data
 
+pytestmark = pytest.mark.usefixtures("no_lines")
 SEEDS = range(5)
 
 

@@ -1,9 +1,13 @@
 """What each verdict means, on both sides of each threshold."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 from twinprop import check_gradient
+from twinprop.checker.evidence import Evidence, Probe
+from twinprop.differences.slope import Slope
 
 pytestmark = pytest.mark.usefixtures("no_lines")
 X = np.linspace(0.1, 1.2, 12)
@@ -49,7 +53,7 @@ def test_a_gap_is_relative_to_its_own_entry_beside_a_diffuse_one():
     assert (array.verdict, array.worst[0].at) == ("wrong", (3,))
 
 
-@pytest.mark.parametrize(("extra", "verdict"), [(4e-8, "right"), (5e-7, "wrong")])
+@pytest.mark.parametrize(("extra", "verdict"), [(4e-8, "right"), (2e-7, "wrong")])
 def test_an_entry_that_cancels_may_share_a_diffuse_gap_but_no_more(extra, verdict):
     x = np.append(X, np.pi / 2 - 1e-4)
     assert (
@@ -73,13 +77,13 @@ def test_right_means_that_most_entries_were_seen(faint, verdict):
     )
 
 
-@pytest.mark.parametrize(("offset", "cause"), [(3e8, "stationary"), (1e13, "saturated")])
-def test_a_minimum_must_be_pinned_down(offset, cause):
+@pytest.mark.parametrize(("offset", "verdict"), [(1e10, "right"), (1e11, "inconclusive")])
+def test_a_minimum_must_be_pinned_down(offset, verdict):
     report = check_gradient(lambda x: offset + (x - 1) @ (x - 1), lambda x: 2 * (x - 1), np.ones(1))
-    assert report.arrays["params"].cause in (cause, "flat" if cause == "saturated" else cause)
+    assert report.verdict == verdict
 
 
-@pytest.mark.parametrize(("claim", "verdict"), [(0, "right"), (3e-13, "right"), (3e-11, "wrong")])
+@pytest.mark.parametrize(("claim", "verdict"), [(0, "right"), (3e-13, "right"), (4e-12, "wrong")])
 def test_an_array_with_no_effect_may_claim_only_rounding(claim, verdict):
     report = check_gradient(
         lambda p: np.sin(p[0]), lambda p: [np.cos(p[0]), np.full(1, claim)], [X[5:6], np.ones(1)]
@@ -139,7 +143,7 @@ def test_partly_right_takes_a_fair_share(right, cause):
     assert sines(lambda g: g * np.where(np.arange(12) < right, 1, 2 + UNEVEN)).cause == cause
 
 
-@pytest.mark.parametrize(("factor", "cause"), [(2.5, "scale"), (2.53719, None)])
+@pytest.mark.parametrize(("factor", "cause"), [(1.001, "scale"), (2.5, "scale"), (2.54, None)])
 def test_one_number_is_a_factor_only_if_it_is_round(factor, cause):
     assert sines(lambda g: factor * g, X[:1]).cause == cause
 
@@ -153,3 +157,46 @@ def test_clipping_by_norm_and_momentum_are_named():
 def test_a_transposed_gradient_does_not_pass_at_a_symmetric_point():
     m = np.random.default_rng(0).normal(size=(3, 3))
     assert check_gradient(lambda w: (m * w).sum(), lambda w: m.T, np.eye(3)).verdict == "wrong"
+
+
+@pytest.mark.parametrize(("hidden", "is_sharp"), [(5.0, True), (50.0, False)])
+def test_a_large_array_needs_an_error_in_its_bulk_to_show(hidden, is_sharp):
+    ones = np.ones(10_000)
+    probe = Probe(np.arange(10_000), ones, 10_000, Slope(10_000, hidden, 1), hidden)
+    evidence = Evidence("w", ones.shape, ones, ones, ones, {}, 1e-5, True, ones, 0 * ones, [probe])
+    assert evidence.is_sharp() == is_sharp
+
+
+@pytest.mark.parametrize(("size", "is_sharp"), [(900, False), (3000, True)])
+def test_a_modest_array_needs_every_entry_to_show(size, is_sharp):
+    ones = np.ones(size)
+    probe = Probe(np.arange(size), ones, size, Slope(size, 2, 1), 2)
+    assert (
+        Evidence("w", (size,), ones, ones, ones, {}, 1e-5, True, ones, 0 * ones, [probe]).is_sharp()
+        == is_sharp
+    )
+
+
+@pytest.mark.parametrize(("roundings", "verdict"), [(8, "right"), (100, "inconclusive")])
+def test_threads_may_add_in_another_order(roundings, verdict):
+    turns = itertools.cycle([0, roundings * 2.0**-52])
+    assert (
+        check_gradient(lambda x: np.exp(x) * (1 + (x == 0.1) * next(turns)), np.exp, 0.1).verdict
+        == verdict
+    )
+
+
+def test_a_loss_that_differs_once_in_forty_calls_is_random():
+    turns = itertools.cycle(range(40))
+    report = check_gradient(lambda x: np.exp(x) + (x == 0.1 and next(turns) == 39), np.sin, 0.1)
+    assert report.arrays["params"].cause == "random"
+
+
+def test_error_bars_are_near_what_rounding_allows():
+    assert sines(lambda g: g).worst[0].error_bar < 2e-8
+    assert max(entry.error_bar for entry in sines(np.negative).worst) < 3e-8
+
+
+@pytest.mark.parametrize(("size", "count"), [(30, "in 15 of 30 entries"), (200, "in some entries")])
+def test_only_a_few_entries_are_all_measured(size, count):
+    assert count in sines(lambda g: g * (1 + np.arange(size) % 2), np.linspace(0, 1, size)).reason

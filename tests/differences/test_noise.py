@@ -6,7 +6,14 @@ import numpy as np
 import pytest
 
 from twinprop.checker.problem import EPS
-from twinprop.differences.noise import FOURTH, POINTS, first_step, is_float32, measure_noise
+from twinprop.differences.noise import (
+    FOURTH,
+    POINTS,
+    first_step,
+    has_jump,
+    is_float32,
+    measure_noise,
+)
 
 
 def test_fourth_differences_cancel_a_cubic_and_keep_noise_at_its_size():
@@ -66,3 +73,12 @@ def test_only_float32_values_are_called_float32():
     assert is_float32(lambda t: float(np.float32(math.exp(t))))
     assert not is_float32(math.exp)
     assert not is_float32(lambda t: (0.1 + t) + 0.2 - t - 0.3)
+
+
+def test_curvature_just_above_the_noise_is_not_taken_for_it():
+    assert measure_noise(lambda t: 1 + 2.5 * t**4, 1e-15) < 1e-15
+
+
+def test_many_small_jumps_are_jumps():
+    walks = np.random.default_rng(0).normal(size=(20, 2**14 + 1)).cumsum(axis=1)
+    assert all(has_jump(lambda t: walk[int(t * 2**14)], 0, 1, 0) for walk in walks)

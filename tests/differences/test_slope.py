@@ -72,6 +72,7 @@ def test_the_bar_covers_curvature_in_thousands_of_smooth_functions():
     ("f", "flaw"),
     [
         (lambda t: 1 + t + 1e-6 * abs(t), "kink"),
+        (lambda t: 1 + t + 4e-9 * abs(t), "kink"),
         (lambda t: 1 + t + 1e-6 * (t >= 0), "jump"),
         (lambda t: math.sqrt(t) if t >= 0 else math.nan, "edge"),
         (lambda t: 1 + abs(t - 1e-8), None),

@@ -244,3 +244,56 @@ def test_any_report_can_fail_a_test_in_full():
     with pytest.raises(AssertionError) as raised:
         report.require()
     assert str(report) in str(raised.value)
+
+
+@dataclass(frozen=True)
+class WithSettings:
+    w: np.ndarray
+    repeats: int = 3
+    rate: float = 0.1
+
+
+@pytest.mark.parametrize(
+    ("loss", "grad", "params"),
+    [
+        (
+            lambda p: sum(p.w @ p.w for _ in range(p.repeats)),
+            lambda p: WithSettings(6 * p.w),
+            WithSettings(np.ones(2)),
+        ),
+        (
+            lambda p: p["reg"] * p["w"] @ p["w"],
+            lambda p: {"dw": 2 * p["reg"] * p["w"]},
+            {"w": np.ones(2), "reg": 0.1},
+        ),
+        (lambda x: x[0] ** 2 + x[1] ** 2, lambda x: 2 * x, [1.0, 2.0]),
+        (lambda w, b: w @ w + b**3, lambda w, b: (2 * w, 3 * b * b), (np.ones(2), 0.5)),
+        (lambda x: (x @ x, "a cache"), lambda x: (x @ x, 2 * x), np.arange(3)),
+    ],
+)
+def test_settings_lists_and_separate_arguments(loss, grad, params):
+    check_gradient(loss, grad, params).require()
+
+
+def test_a_guess_at_the_order_of_gradients_accuses_nobody():
+    params = {"a": rng.normal(size=2), "b": rng.normal(size=2)}
+    assert check_gradient(lambda p: p["a"] @ p["b"], lambda p: (p["b"], p["a"]), params)
+    assert (
+        check_gradient(lambda p: p["a"] @ p["b"], lambda p: (p["a"], p["b"]), params).verdict
+        == "inconclusive"
+    )
+
+
+def test_a_cell_with_two_upstream_gradients_and_an_input_of_whole_numbers():
+    def backward(dh, dc, cache):
+        x, c = cache
+        return dh * np.cos(x) + dc * c, dc * x
+
+    assert check_layer(
+        lambda x, c: (np.sin(x), x * c, (x, c)), backward, tuple(rng.normal(size=(2, 3)))
+    )
+    assert check_layer(lambda x: x**2.0, lambda x, up: 2 * x * up, np.array([[1, 2], [3, 4]]))
+
+
+def test_the_second_derivative_of_relu_is_rightly_zero(torch):
+    assert check_autodiff(torch.relu, torch.randn(6).double(), order=2)

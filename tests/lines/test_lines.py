@@ -141,3 +141,16 @@ def test_a_small_change_that_mends_the_line_is_offered():
         return {"W1": X.T @ dz, "W2": h.T @ y}
 
     assert "(1 - h ** 2)` in its place" in check_gradient(loss, slipped, PARAMS).lines[0].reason
+
+
+def test_two_faults_of_different_kinds_are_both_named():
+    def twice(p):
+        h, y = forward(p)
+        dz = y @ p["W2"].T * (1 - h**2)
+        dW1 = X.T @ dz
+        dW1[-1] = 0
+        dW2 = h.T @ y / 5
+        return {"W1": dW1, "W2": dW2}
+
+    texts = {line.text for line in check_gradient(loss, twice, PARAMS).lines[:2]}
+    assert texts == {"dW1[-1] = 0", "dW2 = h.T @ y / 5"}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..thresholds import COINCIDENCE, FINE
+from ..thresholds import COINCIDENCE, FINE, PRECISION
 from .evidence import Evidence, take
 from .problem import Array, Vector
 
@@ -31,7 +31,7 @@ class Fit(NamedTuple):
 
 def is_round(low: float, high: float) -> bool:
     """Does the interval hold a number with so few digits that this is unlikely to be chance?"""
-    width = max(high - low, FINE * COINCIDENCE * abs(high))
+    width = max(high - low, PRECISION * abs(high))
     grid = 10.0 ** math.ceil(math.log10(width / COINCIDENCE))
     return math.ceil(low / grid) <= math.floor(high / grid)
 

@@ -11,7 +11,7 @@ from ..checker.check import Options
 from ..checker.problem import Arrays, rms, signed
 from ..errors import InputError
 from ..report.report import Report
-from ..report.values import ArrayReport
+from ..report.values import ArrayReport, Cause
 from . import state
 from .arrays import FRAMEWORKS
 from .derivatives import Derivatives
@@ -60,7 +60,11 @@ def check_autodiff(
             reading = reading.noting("The forward-mode rule was checked too, along two tangents.")
         if order == 2:
             second = read_pullback(pull(rules.second()), options, budget)
-            more |= {f"{name} (order 2)": array for name, array in second.report.arrays.items()}
+            for name, array in second.report.arrays.items():
+                # A gradient that is right and stays the same, as ReLU's does, is not saturated.
+                if array.cause == Cause.FLAT and name in reading.report.named("right"):
+                    array = replace(array, verdict="right", cause=None, reason="")
+                more[f"{name} (order 2)"] = array
         return replace(report := conclude(reading, budget), arrays=report.arrays | _renamed(more))
 
 

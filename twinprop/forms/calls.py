@@ -81,7 +81,7 @@ def calls(
         )
     ]
     for call in sorted(found, key=lambda call: not call.count("upstream")):
-        upstreams = (1, outputs) if has_upstream else (0, 1, outputs)
+        upstreams = (*(() if has_upstream else (0,)), 1, outputs - call.count("cache"))
         once = call.count("cache") <= 1 and call.count("output") <= 1
         if once and call.count("upstream") in upstreams and call.count("input") <= inputs:
             yield call

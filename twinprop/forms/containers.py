@@ -29,6 +29,7 @@ class Form:
         self.in_place: set[str] = (
             set()
         )  # moved in the caller's own arrays, for code that reads those
+        self.is_order_guessed = False  # whether a dict of arrays got its gradients in a sequence
         self._build = tree.builder(params)
 
     def build(self, arrays: Arrays) -> Any:
@@ -70,6 +71,7 @@ class Form:
             if (children := tree.parts(node)) is None:
                 yield name or self.root, other
             elif other is not None:
+                self.is_order_guessed |= isinstance(node, Mapping) and tree.fields(other) is None
                 theirs = _paired(children, other, source, name or self.root, gradients)
                 for key, child in children.items():
                     path = tree.part_name(node, key, name, self.root)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import is_dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..checker.check import Options
 from ..checker.problem import Arrays, Problem
 from ..errors import InputError
 from ..report.report import Report
+from ..report.values import Cause
 from ..text import listed
 from . import state, tree
 from .arrays import as_array
@@ -51,7 +53,11 @@ def check_gradient(
 
     with Budget(seconds) as budget:
         constants = _settings(params, call_grad, budget)
-        reading = read_params(Form(params, "params", constants), pose, options, budget)
+        reading = read_params(form := Form(params, "params", constants), pose, options, budget)
+        if form.is_order_guessed:
+            reason = "seems to come in another place: return the gradients under their names"
+            swapped = {n: a for n, a in reading.report.arrays.items() if a.cause == Cause.SWAPPED}
+            reading = reading.doubting(dict.fromkeys(swapped, reason))
         if constants:
             reading = reading.noting(f"Held constant, having no gradient: {listed(constants)}.")
         return conclude(reading, budget)
@@ -121,29 +127,43 @@ def _read_lists(
     lists = [name for name in form.point if tree.is_table(form.leaves[name])]
     if not lists:
         return read(pose(form), options, budget)
-    with suppress(TypeError, AttributeError, ValueError):
-        reading = read(pose(form), options, budget)
-        if all(array.cause != "shape" for array in reading.report.arrays.values()):
-            return reading
-    form.kinds |= dict.fromkeys(lists, np.asarray)
-    return read(pose(form), options, budget)
+    readings, errors = [], []
+    for kinds in (form.kinds, form.kinds | dict.fromkeys(lists, np.asarray)):
+        try:
+            form.kinds = kinds
+            readings.append(read(pose(form), options, budget))
+        except (TypeError, AttributeError, ValueError) as error:
+            errors.append(error)
+        else:
+            if all(array.cause != Cause.SHAPE for array in readings[-1].report.arrays.values()):
+                return readings[-1]
+    if not readings:
+        raise errors[0]
+    return readings[-1]
 
 
 def _settings(params: Any, grad: Callable[[Any], Any], budget: Budget) -> list[str]:
-    """Name the whole numbers among the parameters that are settings: their gradient is no float."""
+    """Name the plain numbers among the parameters that are settings: they are given no gradient."""
     if all(isinstance(part, np.ndarray) for part in (tree.fields(params) or {}).values()):
         return []
-    whole = {n: v for n, v in tree.leaves(params, "params").items() if type(v) is int}
-    if not whole:
+    numbers = {n: v for n, v in tree.leaves(params, "params").items() if type(v) in (int, float)}
+    if not numbers:
         return []
-    form = Form(params, "params", whole)
+    form = Form(params, "params", numbers)
     with keeping(form)():
         budget.spend()
         result = grad(form.build({name: array.copy() for name, array in form.point.items()}))
     for candidate in _gradients(result):
         with suppress(InputError):
             found = form.match(candidate, "grad")
-            return [n for n, v in whole.items() if found.get(n) is None or (v and found[n] is v)]
+            # A dataclass of gradients has the same settings as that of the parameters.
+            kept = [
+                n
+                for n, v in numbers.items()
+                if v and found.get(n) is v and (type(v) is int or is_dataclass(params))
+            ]
+            names = [n for n in numbers if found.get(n) is None or n in kept]
+            return names if len(names) < len(form.point) + len(numbers) else []
     return []
 
 
@@ -198,7 +218,11 @@ def _gradients(result: Any, paired: bool = False) -> Iterator[Any]:
     """Yield where in a result the gradient may be: it may come with the loss, and more."""
     if not paired:
         yield result
-    if isinstance(result, tuple | list) and len(result) > 1:
+    if (
+        isinstance(result, tuple | list)
+        and len(result) > 1
+        and (paired or not tree.is_table(result))
+    ):
         for rest in [result[1:]] * _is_number(result[0]) + [result[:-1]] * _is_number(result[-1]):
             yield from (rest[0], *(rest[:n] for n in range(len(rest), 1, -1)), *rest[1:])
         if not paired and isinstance(result, tuple):  # beside a cache

@@ -1,7 +1,7 @@
 """check_layer: a forward and a backward pass, with the weights that their layer holds."""
 
+import itertools
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -47,10 +47,12 @@ def check_layer(
     inputs, options = given[0] if len(given) == 1 else given, Options(every_entry, tolerance)
     owners, errors = state.owners(forwards[0], backward), []
     with Budget(seconds) as budget:
-        for function in forwards:  # calling the layer may prepare what its backward pass needs
+        # Calling the layer may prepare what its backward pass needs. Whole numbers are indices,
+        # unless there is nothing else to check.
+        for moves_whole, function in itertools.product((False, True), forwards):
             with state.undoing(state.snapshot(owners), state.generators(function, backward)):
                 try:
-                    passes = Passes(function, backward, inputs, owners, budget)
+                    passes = Passes(function, backward, inputs, owners, budget, moves_whole)
                     return conclude(best(_readings(passes, options, budget)), budget)
                 except Exception as error:
                     errors.append(error)
@@ -94,7 +96,7 @@ def _readings(passes: Passes, options: Options, budget: Budget) -> Iterator[Read
         if reading.is_unread:  # it may read the caller's own arrays, as a method does
             passes.form.in_place = passes.form.movable()
             reading = read_pullback(wiring.pullback(), options, budget)
-        reading = reading.changing(_doubts(reading.report, wiring, passes))
+        reading = reading.doubting(_doubts(reading.report, wiring, passes))
         if wiring.missing:
             reading = reading.noting(
                 f"Not checked, having no gradient that shows: {listed(wiring.missing)}."
@@ -106,8 +108,8 @@ def _readings(passes: Passes, options: Options, budget: Budget) -> Iterator[Read
         yield reading
 
 
-def _doubts(report: Report, wiring: Wiring, passes: Passes) -> dict[str, Any]:
-    """Withdraw each accusation that rests on a guess at the author's convention."""
+def _doubts(report: Report, wiring: Wiring, passes: Passes) -> dict[str, str]:
+    """Say which accusations rest on a guess at the author's convention."""
     wrong = [report.arrays[name] for name in report.named("wrong")]
     reasons = {
         a.name: f"does not match {wiring.guesses[a.name]}, which was only a guess"
@@ -137,9 +139,4 @@ def _doubts(report: Report, wiring: Wiring, passes: Passes) -> dict[str, Any]:
             "and the loss does not, and otherwise a mean where it needs a sum"
         )
         reasons = dict.fromkeys((a.name for a in wrong), reason)
-    return {
-        name: replace(
-            report.arrays[name], verdict="inconclusive", cause=Cause.CONVENTION, reason=reason
-        )
-        for name, reason in reasons.items()
-    }
+    return reasons

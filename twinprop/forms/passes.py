@@ -19,11 +19,21 @@ from .weights import Held, held_by
 
 class Passes:
     def __init__(
-        self, forward: Function, backward: Function, inputs: Any, owners: list[Any], budget: Budget
+        self,
+        forward: Function,
+        backward: Function,
+        inputs: Any,
+        owners: list[Any],
+        budget: Budget,
+        moves_whole: bool,
     ) -> None:
         self._forward, self._backward, self.owners, self.budget = forward, backward, owners, budget
         leaves = tree.leaves(inputs, "inputs")
-        self.form = Form(inputs, "inputs", [n for n in leaves if as_floats(leaves[n]) is None])
+        self.form = Form(
+            inputs,
+            "inputs",
+            [n for n in leaves if as_floats(leaves[n]) is None and not moves_whole],
+        )
         self.names = _argument_names(forward, inputs)
         self.weights: dict[str, Held] = {}  # the floats that forward reads, or leaves alone
         self.live: set[str] = set()  # those of them that change its result

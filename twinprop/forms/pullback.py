@@ -102,12 +102,8 @@ def read_under(upstream: Outputs, pullback: Pullback, options: Options, budget: 
 def _excuse_nan(reading: Reading) -> Reading:
     """Zero times the slope of an output that is not finite is NaN, by nobody's fault."""
     reason = "feeds an output that is not finite: move inside the domain"
-    arrays = {
-        name: replace(a, verdict="inconclusive", cause=Cause.EDGE, reason=reason)
-        for name, a in reading.report.arrays.items()
-        if a.cause == Cause.NONFINITE
-    }
-    return reading.changing(arrays)
+    names = [name for name, a in reading.report.arrays.items() if a.cause == Cause.NONFINITE]
+    return reading.doubting(dict.fromkeys(names, reason), Cause.EDGE)
 
 
 def _blame_upstream(

@@ -35,6 +35,16 @@ class Reading(NamedTuple):
     def changing(self, arrays: dict[str, ArrayReport]) -> "Reading":
         return Reading(self.problem, replace(self.report, arrays=self.report.arrays | arrays))
 
+    def doubting(self, reasons: dict[str, str], cause: Cause = Cause.CONVENTION) -> "Reading":
+        """Withdraw the verdicts on some arrays."""
+        arrays = self.report.arrays
+        return self.changing(
+            {
+                n: replace(arrays[n], verdict="inconclusive", cause=cause, reason=r)
+                for n, r in reasons.items()
+            }
+        )
+
     @property
     def is_unread(self) -> bool:
         """Might the code have read, or stepped, other arrays than it was given?"""

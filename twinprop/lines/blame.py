@@ -73,7 +73,14 @@ def _lines(trace: Trace, report: Report) -> tuple[SourceLine, ...] | None:
         reason += f" With `{repair.text}` in its place, the worst entries come out right."
 
     lines: dict[tuple[str, int], SourceLine] = {}
-    for suspect in (first, *suspects):
+    for suspect in (
+        first,
+        *(
+            s
+            for s in suspects
+            if s.rank < Rank.VOUCHED or not lineup.fed[s.event.site] & lineup.right
+        ),
+    ):
         file, number = place = suspect.event.site.file, suspect.event.site.line
         text = linecache.getline(file, number).strip()
         lines.setdefault(place, SourceLine(file, number, text, "" if lines else reason))

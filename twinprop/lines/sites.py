@@ -8,6 +8,7 @@ from typing import Literal
 
 HOOK = "<twinprop's hook>"  # a constant that stands for the recorder in compiled code
 GRADIENT_NAME = re.compile(r"d(?!ata|im|iff|ist|rop|en|ec|t$)\w.*|.*(grad|delta|err).*|up\w*", re.I)
+CONTAINER = re.compile(r"dict|(\w+\.)*[A-Z]\w*")  # such as a NamedTuple or dataclass
 STORING_METHODS = ("append", "insert", "at", "add_", "sub_", "copy_")
 Role = Literal["result", "part", "term", "whole"]
 
@@ -125,6 +126,10 @@ class Rewriter(ast.NodeTransformer):
             ]
         elif isinstance(node, ast.Dict):
             node.values = [self._results(value, statement) for value in node.values]
+        elif isinstance(node, ast.Call) and CONTAINER.fullmatch(ast.unparse(node.func)):
+            node.args = [self._results(argument, statement) for argument in node.args]
+            for keyword in node.keywords:
+                keyword.value = self._results(keyword.value, statement)
         elif isinstance(node, ast.DictComp | ast.Starred):
             node.value = self._results(node.value, statement)
         elif isinstance(node, ast.Lambda):

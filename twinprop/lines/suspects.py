@@ -53,14 +53,16 @@ class Lineup:
     def suspects(self) -> list[Suspect]:
         """Return the lines that feed every wrong array, or else the most, the likeliest first."""
         most = max((len(arrays & self.wrong) for arrays in self.fed.values()), default=0)
+        # Arrays that are wrong in different ways may each have a fault of their own.
+        least = 1 if len(self.causes - {None}) > 1 else max(most, 1)
         found = []
         for site, events in self.trace.results.items():
             spoiled = self.fed[site] & self.wrong
             if spoiled and (update := self._early_update(events, self.fed[site])):
                 found.append(Suspect(Rank.EARLY_UPDATE, update.time, update, spoiled))
-            elif most and len(spoiled) == most:
+            elif len(spoiled) >= least:
                 found.append(Suspect(*self._rank(events, self.fed[site]), spoiled))
-        return sorted(found, key=lambda suspect: suspect[:2])
+        return sorted(found, key=lambda suspect: (suspect.rank, -len(suspect.fed), suspect.order))
 
     def unused(self) -> list[Event]:
         """Return a value from each line of the backward pass that leads to no gradient at all."""

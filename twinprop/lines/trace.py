@@ -104,7 +104,8 @@ class Trace:
         if site.is_update:
             return False
         if not event.value.any():
-            return not isinstance(site.node, ast.BinOp)
+            erases = site.name.endswith("]") and isinstance(site.node, ast.Constant)
+            return not (erases or isinstance(site.node, ast.BinOp))
         if _rounded(event.value) in self._forward:
             if site.is_named_as_gradient:
                 return isinstance(site.node, ast.Call)  # as in dz = p.copy()

@@ -79,7 +79,7 @@ def _draw_map(axes: Axes, array: ArrayReport, sketch: Sketch | None) -> None:
     extent = (-0.5, columns - 0.5, rows - 0.5, -0.5)
     image = 1 - strength[..., None] * (1 - hue)
     axes.imshow(image, aspect="auto", interpolation="nearest", extent=extent)
-    for entry in array.worst if array.verdict != "right" else ():
+    for entry in (e for e in array.worst if array.verdict == "wrong" or math.isnan(e.measured)):
         flat = int(np.ravel_multi_index(entry.at, array.shape)) if array.shape else 0
         axes.plot(flat % columns, flat // columns, "ko", fillstyle="none", ms=9, clip_on=False)
     for axis in (axes.xaxis, axes.yaxis):

@@ -45,7 +45,8 @@ def _wrapped(note: str, indent: str = "") -> str:
 
 def _suspects(lines: Sequence[SourceLine]) -> Iterator[str]:
     for n, line in enumerate(lines):
-        yield printable(f"{'Or' if n else 'Look'} at {line.file}, line {line.number}:")
+        file = "its notebook cell" if "ipykernel_" in line.file else line.file
+        yield printable(f"{'Or' if n else 'Look'} at line {line.number} of {file}:")
         yield f"    {printable(line.text)}"
         if line.reason and not n:
             yield _wrapped(line.reason, "  ")

@@ -163,8 +163,10 @@ def _search(
 
 
 def _error(twins: Twins, function: Function, args: tuple[Any, ...]) -> str | None:
+    """Say how a function fails, if it does. Where math.log raises, np.log gives NaN."""
     try:
-        twins.call(function, args)
+        with np.errstate(divide="raise", invalid="raise"):
+            twins.call(function, args)
     except Exception as error:
         return printable(f"{type(error).__name__}: {error}")
     return None

@@ -126,7 +126,8 @@ def _explained(gaps: Array, a: Array, b: Array, move: float) -> Array:
         return np.asarray(np.minimum(allowed, APPROXIMATE * size))
     # Equal terms round the same way every time, and that adds up only at the point itself.
     biased = (np.abs(gaps) <= allowed + 4 * _eps(a, b) * size).all(axis=0)
-    return np.asarray(np.maximum(allowed, biased * min(1e6 * _eps(a, b), APPROXIMATE) * np.abs(a)))
+    biased &= np.abs(a - b) <= min(1e6 * _eps(a, b), APPROXIMATE) * np.abs(a)
+    return np.asarray(np.where(biased, np.maximum(allowed, 2 * np.abs(a - b)), allowed))
 
 
 def _may_round(a: Array, b: Array, move: float) -> bool:
