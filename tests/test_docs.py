@@ -53,6 +53,7 @@ def test_links_lead_somewhere(page):
         ("gradient", "numpy", "b1 is 8.00 times too large"),
         ("step", "numpy", "`self.W2` is updated before the error is passed back"),
         ("layer", "numpy", "ignores the upstream gradient"),
+        ("twins", "numpy", "The smallest failure has n = 1, i = 1, k = 2"),
         ("grading", "numpy", "widths=(1, 1, 1)"),
         ("torch_function", "torch", "weight is transposed"),
         ("jax_vjp", "jax", "x is 2.00 times too small"),
@@ -62,6 +63,6 @@ def test_each_example_finds_its_bug_and_passes_once_fixed(name, library, words, 
     pytest.importorskip(library)
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
     out = " ".join(capsys.readouterr().out.split())
-    assert out.startswith("The gradient is wrong.")
+    assert out.startswith(("The gradient is wrong.", "The twins differ."))
     assert words in out
     assert out.endswith("Fixed: right")

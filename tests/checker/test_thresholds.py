@@ -86,7 +86,9 @@ def test_a_minimum_must_be_pinned_down(offset, verdict):
 @pytest.mark.parametrize(("claim", "verdict"), [(0, "right"), (3e-13, "right"), (4e-12, "wrong")])
 def test_an_array_with_no_effect_may_claim_only_rounding(claim, verdict):
     report = check_gradient(
-        lambda p: np.sin(p[0]), lambda p: [np.cos(p[0]), np.full(1, claim)], [X[5:6], np.ones(1)]
+        lambda p: 10 + np.sin(p[0]),
+        lambda p: [np.cos(p[0]), np.full(1, claim)],
+        [X[5:6], np.ones(1)],
     )
     assert report.verdict == verdict
 
@@ -143,7 +145,9 @@ def test_partly_right_takes_a_fair_share(right, cause):
     assert sines(lambda g: g * np.where(np.arange(12) < right, 1, 2 + UNEVEN)).cause == cause
 
 
-@pytest.mark.parametrize(("factor", "cause"), [(1.001, "scale"), (2.5, "scale"), (2.54, None)])
+@pytest.mark.parametrize(
+    ("factor", "cause"), [(1.001, "scale"), (2.3, "scale"), (2.54, None), (1.00013, "approximate")]
+)
 def test_one_number_is_a_factor_only_if_it_is_round(factor, cause):
     assert sines(lambda g: factor * g, X[:1]).cause == cause
 
@@ -151,7 +155,7 @@ def test_one_number_is_a_factor_only_if_it_is_round(factor, cause):
 def test_clipping_by_norm_and_momentum_are_named():
     assert "clipped to a norm of 0.5" in sines(lambda g: g * 0.5 / np.linalg.norm(g)).reason
     velocity = np.zeros(12)
-    assert "momentum of 0.9" in sines(lambda g: np.add(0.9 * velocity, g, out=velocity)).reason
+    assert "momentum of 0.995" in sines(lambda g: np.add(0.995 * velocity, g, out=velocity)).reason
 
 
 def test_a_transposed_gradient_does_not_pass_at_a_symmetric_point():
@@ -200,3 +204,11 @@ def test_error_bars_are_near_what_rounding_allows():
 @pytest.mark.parametrize(("size", "count"), [(30, "in 15 of 30 entries"), (200, "in some entries")])
 def test_only_a_few_entries_are_all_measured(size, count):
     assert count in sines(lambda g: g * (1 + np.arange(size) % 2), np.linspace(0, 1, size)).reason
+
+
+def test_a_faint_entry_that_is_dropped_in_float32():
+    x, weights = np.ones(100, "f"), np.append(np.ones(99), 8e-3).astype("f")
+    assert (
+        check_gradient(lambda x: x @ weights, lambda x: weights * (weights == 1), x).verdict
+        == "wrong"
+    )

@@ -1,10 +1,12 @@
 """check_step."""
 
+import types
+
 import numpy as np
 import pytest
 
 from reference import three_layer
-from twinprop import InputError, check_step
+from twinprop import InputError, check_gradient, check_step
 from twinprop.testing import Case
 
 P, X, T = Case("three-layer", (6, 5, 3)).arguments()
@@ -91,3 +93,20 @@ def test_unusable_steps():
         check_step(loss, lambda p: None, P, rate=0.1)
     with pytest.raises(InputError, match="positive"):
         check_step(loss, stepped, P, rate=0)
+
+
+def test_momentum_and_statistics_come_back_as_they_were():
+    velocity, model = np.zeros(2), types.SimpleNamespace(mean=np.zeros(2), batches=0)
+
+    def watched(w):
+        model.mean, model.batches = 0.9 * model.mean + 0.1 * w, model.batches + 1
+        return w @ w
+
+    def step(w):
+        nonlocal velocity
+        velocity = 0.9 * velocity + 2 * w
+        w -= 0.1 * velocity
+
+    assert "momentum of 0.9" in str(check_step(watched, step, np.ones(2), rate=0.1))
+    assert check_gradient(watched, lambda w: 2 * w, np.ones(2))
+    assert (velocity.any(), model.mean.any(), model.batches) == (False, False, 0)

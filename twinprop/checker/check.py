@@ -90,27 +90,18 @@ class Examination:
             if not self.options.every_entry:
                 self._halve([name for name in names if name not in self.accepted])
 
-        steady = False
         for n, name in enumerate(left := [name for name in names if name not in self.accepted]):
             evaluator.budget.stage, evaluator.budget.done = f"checking {name}", n / len(left)
-            self._search(name)
-            if (
-                not steady
-                and self._is_accused(self.evidence[name])
-                and not (steady := self._is_steady())
-            ):
+            evidence = self._search(name)
+            if (evidence.flawed or evidence.failing()) and self._is_sometimes_random:
+                self.unusable = RANDOM
                 return
-        if start.faults and not steady:
-            self._is_steady()
-
-    def _is_accused(self, evidence: Evidence) -> bool:
-        return evidence.confirmed or bool(evidence.flawed or evidence.failing())
-
-    def _is_steady(self) -> bool:
-        """Rule out a loss that is only sometimes random."""
-        if is_random(self.evaluator, self.start.loss):
+        if start.faults and self._is_sometimes_random:
             self.unusable = RANDOM
-        return not self.unusable
+
+    @functools.cached_property
+    def _is_sometimes_random(self) -> bool:
+        return is_random(self.evaluator, self.start.loss)
 
     def _prober(self, names: Sequence[str]) -> Prober:
         spans = self.evaluator.spans
@@ -128,9 +119,8 @@ class Examination:
         for is_wanted, neighbouring in itertools.groupby(self.names, wanted.__contains__):
             if is_wanted:
                 prober = self._prober(run := list(neighbouring))
-                reports = (
-                    glance(prober, run, self.tolerance) if self.finite[prober.span].all() else None
-                )
+                is_finite = self.finite[prober.span].all()
+                reports = glance(prober, run, self.tolerance) if is_finite else None
                 self.accepted |= reports or {}
                 agreed = agreed and reports is not None
         return agreed
@@ -145,7 +135,7 @@ class Examination:
         near = neighbours(self.evaluator, slice(0, len(self.claim)), self.claim)
         return near.spread / near.distance
 
-    def _search(self, name: str) -> None:
+    def _search(self, name: str) -> Evidence:
         evaluator, prober = self.evaluator, self._prober([name])
         span, shape = prober.span, evaluator.problem.point[name].shape
         near = neighbours(evaluator, span, prober.claim)
@@ -168,19 +158,15 @@ class Examination:
             self._swing[span],
             prober.blur,
         )
-        Search(prober, evidence, near.mean, norm(self.claim * evaluator.scale)).run(
-            self.options.every_entry
-        )
+        effect = norm(self.claim * evaluator.scale)
+        Search(prober, evidence, near.mean, effect).run(self.options.every_entry)
         if not evidence.single and not evidence.is_sharp():
             evidence.single = is_float32(prober.line(prober.all, prober.scale))
+        return evidence
 
     def report(self) -> Report:
         problem, start = self.evaluator.problem, self.start
-        arrays = (
-            dict(undecided(problem, self.unusable or UNFINISHED).arrays)
-            if len(self.accepted) < len(self.names) or self.unusable
-            else {}
-        )
+        arrays = undecided(problem, self.unusable or UNFINISHED).arrays
         for name, fault in start.faults.items():
             if fault.cause == Cause.SHAPE or not self.unusable:
                 arrays[name] = ArrayReport(name, problem.point[name].shape, "wrong", *fault)

@@ -90,6 +90,9 @@ class Prober:
             probes.append(
                 self.probe(at, np.copysign(steps, claim, out=steps, where=claim != 0), climb)
             )
+            # In coarse arithmetic a dropped entry may be faint. True zeros can bear long steps.
+            if self.is_coarse and probes[1].agrees and 0 < len(zeros := at[claim == 0]) < len(at):
+                probes.append(self.direction(zeros))
         while all(probe.agrees for probe in probes):
             hidden = resolution(probes, len(self.all))
             blunt = at[self.blunt(hidden)[at]]

@@ -51,8 +51,9 @@ def check_gradient(
             form, call_loss, None if is_one else call_grad, keeping(form, loss, grad)
         )
 
-    with Budget(seconds) as budget:
-        constants = _settings(params, call_grad, budget)
+    models = (owner for owner in state.owners(loss, grad) if state.holds_floats(owner))
+    with Budget(seconds) as budget, state.undoing(state.snapshot(models)):
+        constants = _settings(params, call_loss, call_grad, budget)
         reading = read_params(form := Form(params, "params", constants), pose, options, budget)
         if form.is_order_guessed:
             reason = "seems to come in another place: return the gradients under their names"
@@ -111,7 +112,7 @@ def read_params(
                     "make it a writable array, or compute the loss from the argument"
                 )
         yield first
-        own = {name: form.leaves[name] for name in form.point if name in form.movable()}
+        own = {name: form.leaves[name] for name in sorted(form.movable())}
         for problem in sharing_memory(first.problem, own):
             yield read(problem, options, budget).noting(
                 "Arrays that share memory were moved together."
@@ -142,7 +143,7 @@ def _read_lists(
     return readings[-1]
 
 
-def _settings(params: Any, grad: Callable[[Any], Any], budget: Budget) -> list[str]:
+def _settings(params: Any, loss: Function, grad: Function, budget: Budget) -> list[str]:
     """Name the plain numbers among the parameters that are settings: they are given no gradient."""
     if all(isinstance(part, np.ndarray) for part in (tree.fields(params) or {}).values()):
         return []
@@ -150,9 +151,10 @@ def _settings(params: Any, grad: Callable[[Any], Any], budget: Budget) -> list[s
     if not numbers:
         return []
     form = Form(params, "params", numbers)
-    with keeping(form)():
-        budget.spend()
-        result = grad(form.build({name: array.copy() for name, array in form.point.items()}))
+    with keeping(form, loss, grad)():
+        for function in dict.fromkeys([loss, grad]):
+            budget.calls += 1
+            result = function(form.build({name: a.copy() for name, a in form.point.items()}))
     for candidate in _gradients(result):
         with suppress(InputError):
             found = form.match(candidate, "grad")
@@ -191,11 +193,10 @@ def read_loss(result: Any) -> Any:
     """Return the one number that a loss gave, perhaps beside its gradient or a cache."""
     if isinstance(result, float | np.floating):
         return result
-    if (
-        isinstance(result, tuple | list)
-        and len(result) > 1
-        and not (isinstance(result, list) and tree.is_table(result))
-    ):
+    is_several = isinstance(result, tuple) or (
+        isinstance(result, list) and not tree.is_table(result)
+    )
+    if is_several and len(result) > 1:
         result = result[0] if _is_number(result[0]) or not _is_number(result[-1]) else result[-1]
     array = as_array(result)
     if array is None or array.dtype.kind not in "fiu":
@@ -218,11 +219,8 @@ def _gradients(result: Any, paired: bool = False) -> Iterator[Any]:
     """Yield where in a result the gradient may be: it may come with the loss, and more."""
     if not paired:
         yield result
-    if (
-        isinstance(result, tuple | list)
-        and len(result) > 1
-        and (paired or not tree.is_table(result))
-    ):
+    is_several = isinstance(result, tuple | list) and len(result) > 1
+    if is_several and (paired or not tree.is_table(result)):
         for rest in [result[1:]] * _is_number(result[0]) + [result[:-1]] * _is_number(result[-1]):
             yield from (rest[0], *(rest[:n] for n in range(len(rest), 1, -1)), *rest[1:])
         if not paired and isinstance(result, tuple):  # beside a cache
@@ -241,8 +239,5 @@ def _read_gradient(form: Form, result: Any, paired: bool) -> Arrays:
                 return found[-1]
     if found:
         return found[0]
-    raise (
-        errors[0]
-        if errors
-        else InputError("there is no grad, so the one function must return (loss, gradient)")
-    )
+    errors.append(InputError("there is no grad, so the one function must return (loss, gradient)"))
+    raise errors[0]

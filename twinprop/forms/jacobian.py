@@ -81,7 +81,8 @@ def check_jacobian(
         if array.verdict == "wrong":
             entries = [entry for entry in entries if _is_off(entry, tolerance or TOLERANCE)]
         least = np.abs(upstream[upstream != 0]).min(initial=1)
-        array = replace(_reworded(array, entries, claimed), detectable=array.detectable / least)
+        detects = float(array.detectable / least + gross * abs(claimed.values).max())
+        array = replace(_reworded(array, entries, claimed), detectable=detects)
         report = replace(reading.report, arrays={NAME: array}, sketch=None)
         return conclude(Reading(reading.problem, report), budget)
 

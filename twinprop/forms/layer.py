@@ -116,27 +116,22 @@ def _doubts(report: Report, wiring: Wiring, passes: Passes) -> dict[str, str]:
         for a in wrong
         if a.name in wiring.guesses
     }
-    if not wiring.fits and len(list(passes.calls())) > 1 and not wiring.is_linear:
-        reasons = {
-            a.name: f"does not match when called as {wiring.call}, which was only a guess"
-            for a in wrong
-        }
-
-    # Some courses divide by the batch size inside each layer, and not in the loss.
-    factors = [
-        a.worst[0].measured / a.worst[0].claimed
-        for a in wrong
-        if a.cause == Cause.SCALE and a.worst
-    ]
-    sizes = [
-        n for output in passes.outputs[:1] for n in output.shape[:1] + output.shape[-1:] if n > 1
-    ]
-    batch = [n for n in sizes if factors and np.allclose(factors, n, rtol=APPROXIMATE)]
-    first = next(iter(report.arrays.values()))
-    if batch and 1 < len(factors) == len(report.arrays) - 1 and first.verdict == "right":
+    if not wiring.is_linear and len(list(passes.calls())) > 1:
+        reason = f"does not match when called as {wiring.call}, which was only a guess"
+        return {array.name: reason for array in wrong}
+    if batch := _divided_by_batch(report, passes.outputs[0].shape):
         reason = (
-            f"is the true gradient over {batch[0]}: right if this layer averages over the batch "
+            f"is the true gradient over {batch}: right if this layer averages over the batch "
             "and the loss does not, and otherwise a mean where it needs a sum"
         )
-        reasons = dict.fromkeys((a.name for a in wrong), reason)
+        return {array.name: reason for array in wrong}
     return reasons
+
+
+def _divided_by_batch(report: Report, shape: tuple[int, ...]) -> int | None:
+    """Some courses divide each layer's weight gradients by the batch size, and not the loss."""
+    first, *weights = report.arrays.values()
+    if first.verdict != "right" or len(weights) < 2 or any(a.cause != Cause.SCALE for a in weights):
+        return None
+    factors = [entry.measured / entry.claimed for array in weights for entry in array.worst[:1]]
+    return next((n for n in shape[:1] + shape[-1:] if np.allclose(factors, n, APPROXIMATE)), None)

@@ -80,6 +80,39 @@ def owners(*functions: Any) -> list[Any]:
     )
 
 
+def model_state(*functions: Any) -> Undo:
+    """Record the arrays that a training step could change, such as its momentum.
+
+    Whatever holds no float array is no model, and is left alone.
+    """
+    found = {id(v): v for function in functions for v in referenced(function)}.values()
+    models = [v for v in found if holds_floats(v)]
+    undos = [snapshot(models)]
+    for function in functions:
+        if isinstance(function, types.FunctionType):  # it may also replace an array
+            space, names = function.__globals__, function.__code__.co_names
+            undos.append(
+                functools.partial(
+                    space.update, {n: space[n] for n in names if _is_floats(space.get(n))}
+                )
+            )
+            for cell in function.__closure__ or ():
+                with suppress(ValueError):
+                    if _is_floats(cell.cell_contents):
+                        undos.append(
+                            functools.partial(setattr, cell, "cell_contents", cell.cell_contents)
+                        )
+    return lambda: [undo() for undo in undos]
+
+
+def holds_floats(value: Any) -> bool:
+    return any(_is_floats(slot.value) for slot in slots([value]))
+
+
+def _is_floats(value: Any) -> bool:
+    return value.dtype.kind == "f" if isinstance(value, np.ndarray) else bool(framework_of(value))
+
+
 def snapshot(roots: Iterable[Any]) -> Undo:
     """Record all that these objects hold. The result puts it back, as often as it is called."""
     values = {

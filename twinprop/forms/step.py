@@ -53,7 +53,7 @@ def check_step(
         )
 
     # A step changes its model by design: the weights, but also momentum and counters.
-    with Budget(seconds) as budget, state.undoing(state.snapshot(state.owners(loss, step))):
+    with Budget(seconds) as budget, state.undoing(state.model_state(loss, step)):
         reading = read_params(Form(params, "params"), pose, Options(every_entry, tolerance), budget)
         if all(array.cause == Cause.ZERO for array in reading.report.arrays.values()):
             raise InputError(

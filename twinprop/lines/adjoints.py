@@ -93,10 +93,9 @@ class Adjoints:
             return
         directions, slopes, errors = self._tables[value.size]
         lengths = np.abs(directions).max(axis=1)
-        for flat in [
-            value.ravel(),
-            *([value.T.ravel()] if value.ndim == 2 and min(value.shape) > 1 else []),
-        ]:
+        # A matrix may be kept the other way round, unless that could be the fault itself.
+        is_oblong = value.ndim == 2 and 1 < min(value.shape) < max(value.shape)
+        for flat in [value.ravel(), *[value.T.ravel()] * is_oblong]:
             along = directions @ flat
             ratios = np.abs(along / slopes)
             doubts = self.precision * norm(flat) * lengths / np.abs(along) + errors / np.abs(slopes)

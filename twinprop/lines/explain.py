@@ -53,7 +53,7 @@ def explain(suspect: Suspect, trace: Trace) -> str:
             f"is the gradient of `{match.adjoint.event.site.label}`, and nothing after it is right"
         )
     else:
-        fault = "is not the true gradient of any forward value"
+        fault = "matches the true gradient of no forward value"
     sentence = f"{known}{subject} {fault}{'.' * (fault[-1] != '?')} It feeds {feeds}."
     return sentence[0].upper() + sentence[1:]
 
@@ -80,7 +80,8 @@ def lacking_factors(suspect: Suspect, trace: Trace) -> Iterator[str]:
             for match in sorted(
                 found, key=lambda m: (not m.adjoint.event.site.name, m.factor != 1)
             )[:1]:
-                if match.factor > 0:
+                # A plain factor often turns a value into the gradient of some nameless part.
+                if match.factor > 0 and (match.adjoint.event.site.name or "1 -" in pattern):
                     yield (
                         f"is not the gradient of `{match.adjoint.event.site.label}`: it lacks a "
                         f"factor that looks like `{pattern.format(event.site.label)}`"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..report.report import Report
 from ..thresholds import TOLERANCE
 from .recorder import Event
-from .suspects import Suspect
+from .suspects import Rank, Suspect
 from .trace import Trace, changed
 
 MOST_LINES, MOST_TRIES = 5, 150
@@ -35,6 +35,7 @@ def find_repair(
         (suspect, target, edited)
         for edits in (_operators, _insertions, _names)
         for suspect in suspects[:MOST_LINES]
+        if suspect.rank != Rank.HANDED_ON or edits is not _operators
         for target in [_expression(trace, suspect.event)]
         for edited in _distinct(target.site.node, edits(trace, target, unused))
     )

@@ -3,13 +3,12 @@
 import functools
 import hashlib
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module, util
 from pathlib import Path
 from types import ModuleType
 from typing import Any
-from unittest import mock
 
 import numpy as np
 
@@ -32,6 +31,18 @@ def loops_of(network: Network) -> Any:
     return module
 
 
+@contextmanager
+def _numba_setting(name: str, value: object) -> Iterator[None]:
+    from numba import config
+
+    before = getattr(config, name)
+    setattr(config, name, value)
+    try:
+        yield
+    finally:
+        setattr(config, name, before)
+
+
 def _cache_on_disk(module: ModuleType) -> None:
     """Keep compiled code under a digest of every source file, since numba watches only one."""
     import numba
@@ -40,7 +51,7 @@ def _cache_on_disk(module: ModuleType) -> None:
     sources = b"".join(path.read_bytes() for path in sorted(OURS.glob("*.py")))
     digest = hashlib.sha256(module.__name__.encode() + sources).hexdigest()[:16]
     folder = Path(config.CACHE_DIR or OURS / "__pycache__") / digest
-    with suppress(OSError, RuntimeError), mock.patch.object(config, "CACHE_DIR", str(folder)):
+    with suppress(OSError, RuntimeError), _numba_setting("CACHE_DIR", str(folder)):
         for file in folder.rglob("*.nb?"):
             if not file.read_bytes().endswith(b"."):  # as every whole pickle does
                 file.unlink()
@@ -52,11 +63,9 @@ def _cache_on_disk(module: ModuleType) -> None:
 
 def interpreted(module: Any, edit: Callable[[str], str] = lambda source: source) -> Any:
     """Return a copy of a reference module that runs without numba, callees too."""
-    import numba
-
     copy = ModuleType(module.__name__)
     copy.__package__ = module.__package__
-    with mock.patch.object(numba.config, "DISABLE_JIT", True):
+    with _numba_setting("DISABLE_JIT", True):
         exec(
             compile(edit(Path(module.__file__).read_text("utf-8")), module.__file__, "exec"),
             vars(copy),
