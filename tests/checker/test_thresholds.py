@@ -146,7 +146,7 @@ def test_partly_right_takes_a_fair_share(right, cause):
 
 
 @pytest.mark.parametrize(
-    ("factor", "cause"), [(1.001, "scale"), (2.3, "scale"), (2.54, None), (1.00013, "approximate")]
+    ("factor", "cause"), [(1.001, "scale"), (7.3, "scale"), (2.54, None), (1.00013, "approximate")]
 )
 def test_one_number_is_a_factor_only_if_it_is_round(factor, cause):
     assert sines(lambda g: factor * g, X[:1]).cause == cause

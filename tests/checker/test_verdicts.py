@@ -65,6 +65,23 @@ def test_an_error_of_twice_the_detectable_size_is_detected(seed, dtype, inputs):
     assert verdicts(_edited(model, lambda g: g + error, "W1"))["W1"] == "wrong"
 
 
+def test_the_detectable_size_holds_for_an_array_with_no_effect():
+    def check(error):
+        params = {"w": np.array([0.3, -1.2, 2.0]), "b": np.array([0.7])}
+
+        def centred(p):
+            z = p["w"] + p["b"]
+            return z - z.mean()
+
+        def grad(p):
+            return {"w": 2 * centred(p), "b": np.array([error])}
+
+        return check_gradient(lambda p: (centred(p) ** 2).sum(), grad, params).arrays["b"]
+
+    assert check(0.0).cause == "unused"
+    assert check(2 * check(0.0).detectable).verdict == "wrong"
+
+
 def elementwise(f, slope, x):
     return check_gradient(lambda x: np.sum(f(x)), slope, np.array(x, float)).arrays["params"]
 

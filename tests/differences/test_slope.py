@@ -96,3 +96,10 @@ def test_steps_grow_out_of_the_noise_but_do_not_stride_over_a_feature():
 
     assert climbed(lambda t: round(t, 10)).error < 1e-8 * 1e-7
     assert climbed(lambda t: t + 1e-5 * math.tanh(1e5 * t)).value == pytest.approx(2e-8, rel=0.01)
+
+
+def test_a_large_step_that_looks_smooth_counts_only_if_the_smaller_ones_agree():
+    def f(t):  # the slope is 2 at the point, and 1 as seen from afar, with a faint corner
+        return t + t * math.exp(-((300 * t) ** 2)) + 1e-8 * math.sqrt(t * t + 1e-4)
+
+    assert slope(f, step=1.0, noise=1e-12).value == pytest.approx(2)

@@ -71,6 +71,7 @@ class Evidence:
     probes: list[Probe] = field(default_factory=list)
     confirmed: bool = False  # a failure was repeated, by other means
     unused: bool = False  # the loss stays the same however far the array moves
+    residue: float = 0.0  # the largest claim that then counts as zero
     tied: bool = False  # its kinks vanish when equal entries move together
     finished: bool = False
 

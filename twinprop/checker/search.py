@@ -235,8 +235,11 @@ class Search:
     def _is_unused(self) -> bool:
         """Tell an array with no effect from one that is saturated, or lost in rounding."""
         prober, evaluator = self.prober, self.prober.evaluator
-        residue = RESIDUE * evaluator.eps * self.effect / prober.scale
-        if (prober.size > np.maximum(residue, self.evidence.blur)).any():
+        residue = np.maximum(
+            RESIDUE * evaluator.eps * self.effect / prober.scale, self.evidence.blur
+        )
+        self.evidence.residue = float(residue.max())
+        if (prober.size > residue).any():
             return False
         # Saturated or vanishing layers wake at a usual start, so the array is tried there too.
         usual = signed(prober.rng, len(evaluator.x))

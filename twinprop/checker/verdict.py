@@ -54,6 +54,8 @@ def judge(evidence: Evidence, diagnosis: Finding | None) -> ArrayReport:
     worst = tuple(_entry(evidence, probe) for probe in shown[:5])
 
     hidden, size = evidence.resolution(), np.abs(evidence.claim)
+    if evidence.unused:
+        hidden = np.maximum(hidden, evidence.residue)
     resolved = 0 if evidence.diffuse_gap() else (hidden < evidence.tolerance * size).sum()
     detects = detectable(float(hidden.max()), float(size.max()), int(resolved), evidence.tolerance)
     return ArrayReport(evidence.name, evidence.shape, verdict, cause, reason, detects, worst)
