@@ -127,6 +127,7 @@ def test_plain_lists_and_a_bias_of_zero(factor, verdict):
 
 
 @both_ways
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
 def test_a_dataclass_and_a_matrix(factor, verdict):
     @dataclass
     class Weights:
