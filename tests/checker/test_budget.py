@@ -54,9 +54,12 @@ def slow(monkeypatch):
 
 def test_a_budget_keeps_what_was_found_and_leaves_the_rest_open(slow):
     params = list(rng.normal(size=(3, 50)))
-    report = sines(params, np.negative, seconds=600)
-    assert report.calls <= 600
-    assert [array.cause for array in report.arrays.values()] == ["sign", "time", "time"]
+    outcomes = set()
+    for seconds in range(50, 1500, 50):  # the calls for one array vary with NumPy's rounding
+        report = sines(params, np.negative, seconds=seconds)
+        assert report.calls <= seconds
+        outcomes.add(tuple(array.cause for array in report.arrays.values()))
+    assert outcomes == {("sign",) * found + ("time",) * (3 - found) for found in range(4)}
     assert {array.cause for array in sines(params, seconds=3).arrays.values()} == {"time"}
 
 
