@@ -44,7 +44,4 @@ def _outer(a: Array, b: Array) -> Array:
     return product
 
 
-GRADIENTS = {
-    "gamma-theta": lambda p, x, y: _gamma_theta(p, x, y, *gamma_theta.forward(p, x)),
-    "three-layer": lambda p, x, t: _three_layer(p, x, t, *three_layer.forward(p, x)),
-}
+BACKWARD = {"gamma-theta": _gamma_theta, "three-layer": _three_layer}

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / ".benchmarks"
+KEPT = 2**20  # characters of output; more would raise the peak memory that later children inherit
 
 
 class Finished(NamedTuple):
@@ -25,7 +26,9 @@ def run(*args: object, **environment: str) -> Finished:
     with subprocess.Popen(
         command, cwd=ROOT, env=os.environ | environment, stdout=subprocess.PIPE, text=True
     ) as child:
-        output = child.stdout.read()
+        output = child.stdout.read(KEPT)
+        while child.stdout.read(KEPT):
+            pass
         if not hasattr(os, "wait4"):
             return Finished(output, time.perf_counter() - start, float("nan"))
         _, status, usage = os.wait4(child.pid, 0)

@@ -15,7 +15,7 @@ from twinprop.training.engines import ENGINES
 from twinprop.training.loops import interpreted, loops_of
 from twinprop.training.recipe import make_recipe
 
-from .hoisted import GRADIENTS
+from .hoisted import BACKWARD
 
 RATE = 0.1
 bundled = functools.cache(read_data)
@@ -67,7 +67,10 @@ def unchecked(loops: Any) -> Any:
 
 
 def hoisted_call(task: str, work: Work) -> Call:
-    loops = SimpleNamespace(gradient=GRADIENTS[work.kind.name], step=work.loops.step)
+    forward, backward = work.loops.forward, BACKWARD[work.kind.name]
+    loops = SimpleNamespace(
+        gradient=lambda p, x, y: backward(p, x, y, *forward(p, x)), step=work.loops.step
+    )
     return loops_call(loops, task, work)
 
 
