@@ -38,6 +38,11 @@ def rms(values: Array) -> float:
     return norm(values) / math.sqrt(values.size or 1)
 
 
+def typical_size(values: Array) -> float:
+    """The size by which to nudge an array: masks count as zero, and all zeros as 1."""
+    return rms(np.nan_to_num(values, posinf=0, neginf=0)) or 1.0
+
+
 def norm(values: Array) -> float:
     plain = math.sqrt(np.vdot(values, values))
     if 1e-15 < plain < 1e15:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..report.values import ArrayReport, Sketch, as_matrix
+from ..report.values import ArrayReport, Sketch, as_matrix, flat_index
 from ..thresholds import MODEST
 from .budget import Budget
 from .evaluator import Evaluator
@@ -43,7 +43,7 @@ def sketch(
 def _curve(prober: Prober, array: ArrayReport) -> Vector:
     """How far plain central differences are from the claim, at a range of steps."""
     at, claimed, measured, _ = array.worst[0]
-    i = int(np.ravel_multi_index(at, array.shape)) if at else 0
+    i = flat_index(at, array.shape)
     line = prober.line(np.array([i]), np.ones(1))
     steps = 0.1 * prober.scale[i] * np.geomspace(1, 100 * prober.evaluator.eps, 12)
     slopes = np.array([(line(h) - line(-h)) / (2 * h) for h in steps.tolist()])

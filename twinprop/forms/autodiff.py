@@ -8,7 +8,7 @@ import numpy as np
 
 from ..checker.budget import Budget
 from ..checker.check import Options
-from ..checker.problem import Arrays, rms, signed
+from ..checker.problem import Arrays, signed, typical_size
 from ..errors import InputError
 from ..report.report import Report
 from ..report.values import ArrayReport, Cause
@@ -80,7 +80,7 @@ def _forward_mode(plain: Pullback, rules: Derivatives) -> Pullback:
     rng = np.random.default_rng(0)
     tangents = {
         name: np.array(
-            [(rms(np.nan_to_num(a, posinf=0, neginf=0)) or 1) * signed(rng, a.shape) for _ in "ab"],
+            [typical_size(a) * signed(rng, a.shape) for _ in "ab"],
             a.dtype,
         )
         for name, a in plain.point.items()

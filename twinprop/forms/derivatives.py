@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..checker.problem import Array, Arrays
+from ..checker.problem import Array, Arrays, signed
 from ..errors import InputError
 from ..report.values import ArrayReport
 
@@ -25,6 +25,12 @@ class Derivatives:
 
 def as_pairs(array: Array) -> Array:
     return np.stack([array.real, array.imag], axis=-1) if array.dtype.kind == "c" else array
+
+
+def named_upstream(outputs: Sequence[Array]) -> Arrays:
+    """Draw the upstream gradient, which is one more input of the backward pass at order 2."""
+    rng = np.random.default_rng(1)
+    return {f"upstream[{n}]": signed(rng, o.shape).astype(o.dtype) for n, o in enumerate(outputs)}
 
 
 def require_precision(name: str, dtype: object) -> None:

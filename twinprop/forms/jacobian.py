@@ -15,7 +15,7 @@ from ..checker.probes import Prober
 from ..checker.problem import Array, Arrays, signed
 from ..errors import InputError
 from ..report.report import Report
-from ..report.values import ArrayReport, Cause, Entry, position
+from ..report.values import ArrayReport, Cause, Entry, flat_index, position
 from ..text import listed
 from ..thresholds import APPROXIMATE, TOLERANCE
 from .arrays import as_array
@@ -142,8 +142,9 @@ def _measured(
 ) -> Iterator[Entry]:
     """Measure, in each of the worst columns, the rows that stray furthest from the claim."""
     x = pullback.point[NAME]
+    weights = np.abs(_upstream(value, claimed, x)).ravel()
     for at, *_ in array.worst:
-        column = int(np.ravel_multi_index(at, x.shape)) if at else 0
+        column = flat_index(at, x.shape)
         unit = (np.arange(x.size) == column).astype(x.dtype)
         step = unit.reshape(x.shape) * np.finfo(value.dtype).eps ** (1 / 3) * (abs(x[at]) or 1)
         gaps = claims = claimed.push(unit)
@@ -151,9 +152,7 @@ def _measured(
             budget.spend(2)
             up, down = (np.array(pullback.forward({NAME: x + s})[0]).ravel() for s in (step, -step))
             gaps = (up - down) / (2 * step.max()) - claims
-        shares = (
-            np.nan_to_num(np.abs(gaps), nan=np.inf) * np.abs(_upstream(value, claimed, x)).ravel()
-        )
+        shares = np.nan_to_num(np.abs(gaps), nan=np.inf) * weights
         for row in np.argsort(-shares)[: 1 if array.verdict == "right" else 3].tolist():
             one = (np.arange(value.size) == row).astype(value.dtype).reshape(value.shape)
             with (evaluator := Evaluator(pullback.problem([one]), budget)).guarded():

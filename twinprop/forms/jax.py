@@ -11,7 +11,7 @@ from ..checker.problem import Array, Arrays, rms, signed
 from ..report.values import ArrayReport, Cause
 from ..text import listed
 from ..thresholds import APPROXIMATE
-from .derivatives import Derivatives, as_pairs, require_precision, require_some
+from .derivatives import Derivatives, as_pairs, named_upstream, require_precision, require_some
 from .signatures import argument_names
 
 Run = Callable[[dict[str, Any]], list[Any]]  # from real arrays to real arrays
@@ -121,11 +121,7 @@ def _derivatives(run: Run, point: Arrays) -> Derivatives:
         return {name: np.asarray(g) for name, g in found.items()}
 
     def second() -> Derivatives:
-        rng = np.random.default_rng(1)
-        upstream = {
-            f"upstream[{n}]": signed(rng, o.shape).astype(o.dtype)
-            for n, o in enumerate(forward(point))
-        }
+        upstream = named_upstream(forward(point))
 
         def pull(given: dict[str, Any]) -> list[Any]:
             own = {name: given[name] for name in point}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..checker.budget import Budget
-from ..checker.problem import Array, Arrays, rms, signed
+from ..checker.problem import Array, Arrays, signed, typical_size
 from . import conventions, state, tree
 from .arrays import as_floats, like
 from .calls import RATE, Call, calls, forward_arguments
@@ -136,7 +136,7 @@ def _argument_names(forward: Function, inputs: Any) -> list[str]:
 
 
 def _nudged(array: Array) -> Array:
-    size = rms(np.nan_to_num(array, posinf=0, neginf=0)) or 1
+    size = typical_size(array)
     return np.asarray(
         array + size / 10 * signed(np.random.default_rng(0), array.shape), array.dtype
     )

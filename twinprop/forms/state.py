@@ -4,7 +4,7 @@ import functools
 import random
 import sys
 import types
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -102,7 +102,7 @@ def model_state(*functions: Any) -> Undo:
                         undos.append(
                             functools.partial(setattr, cell, "cell_contents", cell.cell_contents)
                         )
-    return lambda: [undo() for undo in undos]
+    return _together(undos)
 
 
 def holds_floats(value: Any) -> bool:
@@ -119,7 +119,7 @@ def snapshot(roots: Iterable[Any]) -> Undo:
         id(value): value for root in roots for value in (root, *(s.value for s in slots(root)))
     }
     undos = [undo for value in values.values() if (undo := _saved(value))]
-    return lambda: [undo() for undo in undos]
+    return _together(undos)
 
 
 def _saved(value: Any) -> Undo | None:
@@ -142,10 +142,14 @@ def _saved(value: Any) -> Undo | None:
             else []
         )
         rows.append(functools.partial(holder.__setitem__, slice(None), holder.copy()))
-        return lambda: [undo() for undo in rows if undo]
+        return _together(rows)
     if isinstance(holder, dict):
         return functools.partial(_refill, holder, dict(holder))
     return None
+
+
+def _together(undos: Sequence[Undo | None]) -> Undo:
+    return lambda: [undo() for undo in undos if undo]
 
 
 def _refill(holder: dict[Any, Any], items: dict[Any, Any]) -> None:
@@ -163,7 +167,7 @@ def generators(*functions: Any) -> Undo:
         *(framework.saved_generators() for framework in FRAMEWORKS),
         *map(_saved, own),
     ]
-    return lambda: [undo() for undo in undos if undo]
+    return _together(undos)
 
 
 @contextmanager

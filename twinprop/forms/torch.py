@@ -14,7 +14,7 @@ from ..checker.problem import Array, Arrays, signed
 from ..errors import InputError, printable
 from ..text import listed
 from . import tree
-from .derivatives import Derivatives, as_pairs, require_precision, require_some
+from .derivatives import Derivatives, as_pairs, named_upstream, require_precision, require_some
 from .signatures import argument_names
 
 Tensors = dict[str, Any]
@@ -235,11 +235,7 @@ def _derivatives(run: Run, point: Arrays) -> Derivatives:
         return {name: np.zeros_like(a) if g is None else to_numpy(g) for (name, a), g in found}
 
     def second() -> Derivatives:
-        rng = np.random.default_rng(1)
-        upstream = {
-            f"upstream[{n}]": signed(rng, o.shape).astype(o.dtype)
-            for n, o in enumerate(forward(point))
-        }
+        upstream = named_upstream(forward(point))
 
         def pull(given: Tensors) -> list[Any]:
             own = {name: given[name] for name in point}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..checker.problem import Array, norm, rms, signed
+from ..checker.problem import Array, norm, signed, typical_size
 from .recorder import Event, Key, Recorder
 
 MOST_WORK = 1_500_000  # values computed over all the nudged runs: about a second
@@ -38,7 +38,7 @@ class Match(NamedTuple):
 
 def draw_nudge(rng: np.random.Generator, value: Array) -> Array:
     """A random change that is far above the value's rounding, and small beside it."""
-    size = rms(np.nan_to_num(value, posinf=0, neginf=0)) or 1.0
+    size = typical_size(value)
     return np.asarray(size * float(np.finfo(value.dtype).eps) ** (1 / 3) * signed(rng, value.shape))
 
 

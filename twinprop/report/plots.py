@@ -8,7 +8,7 @@ import numpy as np
 
 from ..figures import LITERAL, Figure, MaxNLocator, saved
 from ..files import PathName
-from .values import ArrayReport, Sketch, as_matrix
+from .values import ArrayReport, Sketch, as_matrix, flat_index
 
 from matplotlib.axes import Axes  # isort: skip  (figures says what to do if it is missing)
 from matplotlib.colors import to_rgb  # isort: skip
@@ -80,7 +80,7 @@ def _draw_map(axes: Axes, array: ArrayReport, sketch: Sketch | None) -> None:
     image = 1 - strength[..., None] * (1 - hue)
     axes.imshow(image, aspect="auto", interpolation="nearest", extent=extent)
     for entry in (e for e in array.worst if array.verdict == "wrong" or math.isnan(e.measured)):
-        flat = int(np.ravel_multi_index(entry.at, array.shape)) if array.shape else 0
+        flat = flat_index(entry.at, array.shape)
         axes.plot(flat % columns, flat // columns, "ko", fillstyle="none", ms=9, clip_on=False)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))

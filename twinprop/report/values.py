@@ -121,6 +121,10 @@ def overall(verdicts: Iterable[Verdict]) -> Verdict:
     return "wrong" if "wrong" in found else "right" if found == {"right"} else "inconclusive"
 
 
+def flat_index(at: tuple[int, ...], shape: tuple[int, ...]) -> int:
+    return int(np.ravel_multi_index(at, shape)) if shape else 0
+
+
 def position(flat: int, shape: tuple[int, ...]) -> tuple[int, ...]:
     """Turn an index into the flattened array into one that the user can type."""
     return tuple(map(int, np.unravel_index(flat, shape)))
