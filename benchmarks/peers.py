@@ -9,7 +9,7 @@ import timeit
 
 import numpy as np
 
-from vectorized.tiles import TILE
+from vectorized.pieces import LANES
 
 from .checkers import CHECKERS
 from .machine import describe
@@ -21,7 +21,7 @@ SHAPES += ["784-200-10 dense", "100-128-128-10 dense"]
 FORMS = {
     "twinprop": [("", {})] * 2,
     "JAX": [
-        (f"{layout},{unroll},{cores}", {"XLA_FLAGS": f"--xla_cpu_prefer_vector_width={64 * TILE}"})
+        (f"{layout},{unroll},{cores}", {"XLA_FLAGS": f"--xla_cpu_prefer_vector_width={64 * LANES}"})
         for layout, unroll, cores in itertools.product(["in-out", "out-in"], [1, 4], ["one", "all"])
     ],
     "PyTorch": [("1", {}), ("2", {})],

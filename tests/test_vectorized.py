@@ -14,7 +14,7 @@ from twinprop.testing import layer_stacks
 from twinprop.training.engines import ENGINES
 from vectorized import Layer
 
-from .helpers import assert_close, python
+from .helpers import ROOT, assert_close, python
 
 
 @given(layer_stacks(), st.floats(0.01, 2), st.sampled_from(["gradient", "book"]))
@@ -87,17 +87,33 @@ def test_imports_stay_apart(statement, absent):
     assert not set(absent.split()) & set(loaded)
 
 
-@pytest.mark.parametrize("blank", [0.0, 0.01, -0.42])
-@pytest.mark.parametrize("rule", ["gradient", "book"])
-def test_sgd_skips_blank_inputs_and_makes_the_same_steps(bundled, blank, rule):
+@pytest.mark.parametrize(
+    ("widths", "blank", "rule"),
+    [
+        ((784, 9, 2), 0.0, "book"),
+        ((784, 9, 2), -0.42, "gradient"),
+        ((783, 5), 0.01, "gradient"),
+        ((421, 163, 7, 2), 0.01, "book"),  # the longest block
+    ],
+)
+def test_sgd_skips_blank_inputs_and_makes_the_same_steps(bundled, widths, blank, rule):
     rng = np.random.default_rng(0)
-    layers = [Layer(rng.normal(0, 0.05, (784, 9))), Layer(rng.normal(size=(9, 2)), np.ones(2))]
-    x, y = bundled.train.pixels[:203] / 255 + blank, rng.random((203, 2))
-    x[8:12], x[20] = blank, rng.random(784)
+    shapes = itertools.pairwise(widths)
+    layers = [Layer(rng.normal(0, 0.1, shape), rng.normal(size=shape[1])) for shape in shapes]
+    x, y = bundled.train.pixels[:59, -widths[0] :] / 255 + blank, rng.random((59, widths[-1]))
+    x[8:16], x[20] = blank, rng.random(widths[0])
     assert_close(
         vectorized.sgd(layers, x, y, 0.1, rule=rule),
         ENGINES["numpy"](None, layers, x, y, 0.1, rule),
     )
+
+
+def test_sgd_with_the_registers_of_the_other_kind_of_processor(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    tests = [__file__, "-p", "no:cacheprovider", "-k", "unevenly or skips or sigmoid"]
+    swap = "import vectorized.pieces as p; p.LANES = {4: 8, 8: 4}[p.LANES]"
+    done = python("-c", f"{swap}; import pytest; raise SystemExit(pytest.main({tests}))", cwd=ROOT)
+    assert done.returncode == 0, done.stdout
 
 
 def test_sgd_needs_memory_in_proportion_to_the_parameters():

@@ -1,35 +1,68 @@
-"""Per-sample descent at matrix speed: formulas (28) to (31) of docs/derivation.md.
+"""Per-sample descent at matrix speed: formulas (28) to (32) of docs/derivation.md.
 
-The first layer's work is done four samples at a time, on the inputs that are not blank, and the
-later layers' sample by sample. The products are written out here, on one thread, because BLAS is
-slow on blocks this small and its threads stall when another process takes a core.
+Every layer puts off its steps until a block of samples is done, and corrects its sums meanwhile.
+The first layer's inputs are known ahead, so it multiplies a long block at once, and skips what is
+blank. The later layers' blocks are groups of LANES samples. The products are written out here, on
+one thread, because BLAS cannot skip, is slow on blocks this small, and stalls on a busy machine.
 
-n counts layers, i a layer's inputs, j its outputs, and s and t the samples of a block.
+n counts layers, i a layer's inputs, j its units, and t samples. s is the first sample of a group.
 """
 
-import functools
 import math
 import pickle
-from collections.abc import Callable, Sequence
-from itertools import accumulate
-from typing import Any, Literal, TypeVar, cast
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from .layout import (
+    ERROR,
+    INK,
+    IS_UNIT,
+    THETA,
+    Counts,
+    Held,
+    S,
+    U,
+    held,
+    lay_out,
+    padded,
+    parameters,
+)
+from .lowering import inlined, kernel
 from .network import Array, Layer, check_shapes, check_targets
-from .tiles import TILE, fma, full, is_any, load, store, times, total
+from .pieces import (
+    LANES,
+    LINE,
+    add_rows,
+    clip,
+    column,
+    exp2,
+    line,
+    lit_rows,
+    lowest_bit,
+    patch,
+    row_sums,
+    square,
+    store,
+    vector,
+    zeros,
+)
 
-BLOCK = 4  # samples, or units: their four tiles of sums stay in registers
-LINE = 8  # numbers in a cache line
-TAYLOR = tuple(1 / math.factorial(n) for n in reversed(range(14)))
+LONGEST_BLOCK = 24  # beyond this, A Aᵀ costs more than the fewer passes over W save
+RUN = 400 // LANES  # vectors of inputs whose weights, for LANES units, stay in the fastest cache
+SURVEY = 3  # looking for blanks takes about as long as this many units do
 LN2_HIGH, LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # k * LN2_HIGH is exact
+ROUNDER = 1.5 * 2**52  # adding it rounds to a whole number
 
-F = TypeVar("F", bound=Callable[..., object])
-Four = tuple[Array, Array, Array, Array]
-Sums = tuple[float, float, float, float]
-Counts = NDArray[np.intp]
+
+class Lit(NamedTuple):
+    """Where a block is not blank. Until it is surveyed, that is everywhere."""
+
+    samples: Counts  # for each vector of inputs, a bit for each sample that has it lit
+    starts: NDArray[np.uint32]  # for each pair of samples, the vectors that either has lit
+    counts: Counts  # and how many those are
 
 
 def sgd(
@@ -44,60 +77,45 @@ def sgd(
     if rule not in ("gradient", "book"):
         raise ValueError(f"rule must be 'gradient' or 'book', not {rule!r}")
     check_shapes(layers, x)
-    widths = [layer.weights.shape[1] for layer in layers]
-    check_targets(y, (len(x), widths[-1]))
-    x, y, inputs = _frozen(x), _frozen(y), x.shape[1]
+    check_targets(y, (len(x), layers[-1].weights.shape[1]))
+    x, y = _frozen(x), _frozen(y)
 
-    # Weights are held a row an output, all in one array, so that one kernel serves every depth.
-    # The first layer's rows end with one more tile, for u and S.
-    sizes = [_padded(size) for size in (_padded(inputs) + TILE, *widths)]
-    shapes = [(_padded(width, BLOCK), row) for width, row in zip(widths, sizes, strict=False)]
-    starts, units = [0, *accumulate(map(math.prod, shapes))], [0, *accumulate(sizes[1:])]
-    w, theta = _aligned(starts[-1]), _aligned(units[-1])
-    held = [w[starts[n] : starts[n + 1]].reshape(shapes[n])[:j] for n, j in enumerate(widths)]
-    thetas = [theta[start : start + width] for start, width in zip(units, widths, strict=False)]
-    for (weights, thresholds), own, own_theta in zip(layers, held, thetas, strict=True):
-        own[:, : len(weights)], own_theta[:] = weights.T, 0 if thresholds is None else thresholds
-    if blank := _blank(x):
-        held[0][:, 1 - TILE] = held[0].sum(axis=1)
+    # A block's corrections cost as much as a few more units and inputs, so small layers get less.
+    block = min(LONGEST_BLOCK, padded(min(layers[0].weights.shape) // 8 + 4, LANES))
+    memory, places = lay_out(layers, [block] + [LANES] * (len(layers) - 1))
+    first = held(memory, places, 0)
+    stepped = [parameters(held(memory, places, n)) for n in range(len(layers))]
+    blank = _blank(x, first.units)
+    if blank:
+        first.own[S, : first.units] = stepped[0].weights.sum(axis=0)
 
-    theta_rates = np.array([0.0 if layer.thresholds is None else rate for layer in layers], float)
-    places = np.array([widths, units[:-1], starts[:-1]]).T.copy()
-    a, error = _aligned(units[-1]), _aligned(units[-1])
-    block, z, change = (_aligned(BLOCK * size) for size in (sizes[0], sizes[1], sizes[1]))
-    given = w, theta, places, a, error, block, z, change, x, y
-    settings = blank, float(rate), theta_rates, rule == "book"
+    starts = np.arange(0, padded(first.inputs, LINE), LANES, dtype=np.uint32)
+    lit = Lit(
+        np.full(len(starts), -1), np.tile(starts, (block // 2, 1)), np.full(block // 2, len(starts))
+    )
+    settings = blank is not None, blank or 0.0, float(rate), rule == "book"
+    given = memory, places, lit, x, y, *settings
     try:
-        _descend(*given, *settings)
+        _descend(*given)
     except (EOFError, pickle.UnpicklingError):  # numba's cache was cut off: start it afresh
         cast(Any, _descend).recompile()
-        _descend(*given, *settings)
+        _descend(*given)
 
     if blank:
-        held[0][:, :inputs] += held[0][:, -TILE, None]  # W + u
+        stepped[0].weights[:] += first.own[U, : first.units]
     return tuple(
-        Layer(own[:, : len(weights)].T.copy("K"), None if thresholds is None else own_theta.copy())
-        for (weights, thresholds), own, own_theta in zip(layers, held, thetas, strict=True)
+        Layer(w.copy("K"), None if theta is None else theta.copy()) for w, theta in stepped
     )
 
 
-def _blank(x: Array) -> float:
-    """The value of an input that is not lit: the first row's median, if it is common there."""
-    if not x.size:
-        return 0.0
-    middle = float(np.sort(x[0])[x.shape[1] // 2])
-    return middle if np.mean(x[0] == middle) > 0.5 and abs(middle) <= 1 else 0.0
-
-
-def _padded(count: int, unit: int = TILE) -> int:
-    return -(-count // unit) * unit
-
-
-def _aligned(count: int) -> Array:
-    """Return zeros that start on a cache line."""
-    room = np.zeros(count + LINE)
-    start = -room.ctypes.data // room.itemsize % LINE
-    return room[start : start + count]
+def _blank(x: Array, units: int) -> float | None:
+    """Return the value of an input that is not lit, or None if too few are for skipping to pay."""
+    some = np.sort(x[:8], axis=None)
+    if not some.size:
+        return None
+    middle = some[len(some) // 2]  # a value that most inputs have is their median
+    blank = float(middle) if np.mean(some == middle) > 0.5 and abs(middle) <= 1 else 0.0
+    return blank if np.mean(some == blank) * padded(units, LANES) > SURVEY else None
 
 
 def _frozen(data: Array) -> Array:
@@ -107,239 +125,210 @@ def _frozen(data: Array) -> Array:
     return view
 
 
-def _compiled(*flags: str, cache: bool = False) -> Callable[[F], F]:
-    """Compile with fused multiply-adds and the given flags. NaN and infinity keep working."""
-
-    def decorate(function: F) -> F:
-        options: Any = {"fastmath": {"contract", *flags}, "nogil": True, "error_model": "numpy"}
-        if not cache:  # only the cached kernel is called from Python, and it holds all the others
-            options |= {"forceinline": True, "no_cpython_wrapper": True}
-        jit = functools.partial(njit, no_cfunc_wrapper=True, **options)
-        try:
-            return cast(F, jit(cache=cache)(function))
-        except RuntimeError:  # no writable folder: compile on every run
-            return cast(F, jit()(function))
-
-    return decorate
-
-
-@_compiled(cache=True)
+@kernel
 def _descend(
-    w: Array,
-    theta: Array,
-    places: Counts,  # for each layer: its width, its start in a, error and theta, and that in w
-    a: Array,
-    error: Array,
-    block: Array,
-    z: Array,
-    change: Array,  # -rate δ of the first layer, a row a sample
+    memory: Array,
+    places: Counts,
+    lit: Lit,
     x: Array,
     y: Array,
+    skips: bool,
     blank: float,
     rate: float,
-    theta_rates: Array,
     book: bool,
 ) -> None:
-    inputs, hidden, row = x.shape[1], len(z) // BLOCK, len(block) // BLOCK
-    outputs, last = places[-1, 0], places[-1, 1]
-    lit, ink, gram = np.empty(row, np.intp), np.zeros(BLOCK), np.empty((BLOCK, BLOCK))
-    u = row - TILE  # the column of u, with S beside it
+    first, depth = held(memory, places, 0), len(places) - 1
+    outputs, last = held(memory, places, depth).wa, held(memory, places, depth - 1)
 
-    for start in range(0, len(x), BLOCK):
-        size = min(BLOCK, len(x) - start)
-        for t in range(size):
-            ink[t] = _read_sample(x[start + t], blank, block[t * row : t * row + inputs])
-        count = _survey(block, lit, gram)
-        for t in range(BLOCK):
-            block[u + t * row], block[u + t * row + 1] = ink[t], blank
-        for j in range(0, places[0, 0], 2):
-            z0, z1 = _multiply(w, j * row, block, lit, count)  # (30)
-            for t in range(BLOCK):
-                z[t * hidden + j], z[t * hidden + j + 1] = z0[t], z1[t]
-        for j in range(0, len(change), TILE):
-            store(change, j, full(0.0))  # a short last block must change nothing
+    for start in range(0, len(x), len(first.z)):
+        size = min(len(first.z), len(x) - start)
+        _read(first, x, start, size, blank)
+        if skips:
+            _survey(first, size, lit)
+        _multiply_ahead(first, size, lit)
 
-        for t in range(size):
-            for j in range(0, hidden, TILE):
-                sums = load(z, t * hidden + j)
-                for s in range(t):
-                    product = gram[t, s] + blank * (ink[t] + ink[s] + blank * inputs)
-                    sums = fma(sums, full(product), load(change, s * hidden + j))  # (28)
-                store(a, j, sums)
-            _forward(w, theta, places, a)
-            for j in range(outputs):
-                error[last + j] = a[last + j] - y[start + t, j]  # (24)
-            _backward(w, theta, places, a, error, rate, theta_rates, book)
-            for j in range(0, hidden, TILE):
-                store(change, t * hidden + j, times(full(-rate), load(a, j)))
+        for s in range(0, size, LANES):
+            for n in range(depth):
+                _start_group(held(memory, places, n), 0 if n else s)
+            for t in range(min(LANES, size - s)):
+                if blank:
+                    _add_blank(first, s + t, blank)
+                for n in range(depth):
+                    h = held(memory, places, n)
+                    if n:
+                        _multiply(h, t)
+                    _activate(h, 0 if n else s, t, held(memory, places, n + 1))
+                for j in range(last.units):
+                    last.own[ERROR, j] = outputs[t, j] - y[start + s + t, j]  # (24)
+                for n in range(depth - 1, -1, -1):
+                    h = held(memory, places, n)
+                    _find_change(h, t if n else s + t, held(memory, places, n + 1), t, rate, book)
+                    if n:
+                        _send_back(h, t, held(memory, places, n - 1))
+                if blank:
+                    _step_blank(first, s + t, blank)
+            for n in range(1, depth):
+                _step(held(memory, places, n), LANES, None)
 
-        for t in range(BLOCK):  # (31)
-            block[u + t * row], block[u + t * row + 1] = blank, ink[t] + blank * inputs
-        for j in range((places[0, 0] - 1) // 2 * 2, -1, -2):  # the last rows are still in cache
-            d0, d1 = _column(change, j, hidden), _column(change, j + 1, hidden)
-            _update(w, j * row, block, lit, count, d0, d1)  # (29)
+        _step(first, size, lit.samples)
 
 
-@_compiled("reassoc")
-def _read_sample(sample: Array, blank: float, own: Array) -> float:
-    """Copy a sample less its blank into a row of the block, and return the sum of that."""
-    ink = 0.0
-    for i in range(len(sample)):
-        own[i] = _less(sample[i], blank)
-        ink += own[i]
-    return ink
+@inlined
+def _read(h: Held, x: Array, start: int, size: int, blank: float) -> None:
+    """Put a block's x' below the first layer's weights, and clear its z."""
+    for t in range(size):
+        row, sample = h.wa[h.units + t], x[start + t]
+        for i in range(len(sample)):
+            row[i] = sample[i] - blank
+        for j in range(0, h.z.shape[1], LINE):
+            store(h.z, t, j, zeros(1, LINE))
 
 
-@_compiled()
-def _survey(block: Array, lit: Counts, gram: Array) -> int:
-    """Put the samples' products below the diagonal of `gram`, and list the tiles that are lit."""
-    row, count = len(block) // BLOCK, 0
-    g10 = g20 = g21 = g30 = g31 = g32 = full(0.0)
-    for i in range(0, row - TILE, TILE):
-        x0, x1, x2, x3 = _rows(block, i, row)
-        g10, g20, g21 = fma(g10, x1, x0), fma(g20, x2, x0), fma(g21, x2, x1)
-        g30, g31, g32 = fma(g30, x3, x0), fma(g31, x3, x1), fma(g32, x3, x2)
-        lit[count] = i  # with no branch, which would be mispredicted
-        count += is_any(x0, x1, x2, x3)
-    gram[1, 0], gram[2, 0], gram[2, 1] = total(g10), total(g20), total(g21)
-    gram[3, 0], gram[3, 1], gram[3, 2] = total(g30), total(g31), total(g32)
-    lit[count] = row - TILE
-    return count + 1
+@inlined
+def _survey(h: Held, size: int, lit: Lit) -> None:
+    """Find what is lit in a block, and each sample's ink."""
+    for s in range(0, size, LANES):
+        ink = zeros(LANES, LANES)
+        for v in range(len(lit.samples)):
+            inputs = square(h.wa, h.units + s, v * LANES)
+            ink += inputs
+            lit.samples[v] = (lit.samples[v] if s else 0) | lit_rows(inputs) << s
+        store(h.own, INK, s, row_sums(ink))
+    for pair in range((size + 1) // 2):
+        count, both = 0, 3 << 2 * pair
+        for v in range(len(lit.samples)):
+            lit.starts[pair, np.uintp(count)] = v * LANES  # unsigned: no test for wrapping
+            count += lit.samples[v] & both != 0  # with no branch, which would be mispredicted
+        lit.counts[pair] = count
 
 
-@_compiled()
-def _less(value: float, blank: float) -> float:
-    """A subtraction that is never merged into a sum, so that blank inputs come out exactly 0."""
-    return value - blank
+@inlined
+def _multiply_ahead(h: Held, size: int, lit: Lit) -> None:
+    """Find z for a whole block, two samples at a time, over the vectors that either has lit."""
+    for low in range(0, len(lit.samples), RUN):
+        for j in range(0, h.units + size - 1, LANES):
+            for t in range(0, size, 2):
+                pair = np.uintp(t // 2)
+                high = min(low + RUN, lit.counts[pair])
+                if low < high and j <= h.units + t:  # (28) needs no sample after t
+                    z0 = z1 = zeros(LANES, LANES)
+                    for k in range(low, high):
+                        i = lit.starts[pair, np.uintp(k)]
+                        w = square(h.wa, j, i)
+                        z0 = z0 + w * vector(h.wa, h.units + t, i)
+                        z1 = z1 + w * vector(h.wa, h.units + t + 1, i)
+                    store(h.z, t, j, vector(h.z, t, j) + row_sums(z0))
+                    store(h.z, t + 1, j, vector(h.z, t + 1, j) + row_sums(z1))
 
 
-@_compiled()
-def _multiply(w: Array, at: int, block: Array, lit: Counts, count: int) -> tuple[Sums, Sums]:
-    """Return the products of the two rows at w[at] with each sample."""
-    row = len(block) // BLOCK
-    z0 = z1 = _zeros()
-    for k in range(count):
-        i = lit[k]
-        xs = _rows(block, i, row)
-        z0, z1 = _spread(z0, xs, load(w, at + i)), _spread(z1, xs, load(w, at + row + i))
-    return _totals(z0), _totals(z1)
+@inlined
+def _multiply(h: Held, t: int) -> None:
+    """Find z for one sample of a later layer, whose inputs have only now been made."""
+    for j in range(0, h.units + t, LANES):
+        z = zeros(LANES, LINE)
+        for i in range(0, h.inputs, LINE):
+            z += patch(h.wa, j, i) * line(h.wa, h.units + t, i)
+        store(h.z, t, j, row_sums(z))
 
 
-@_compiled()
-def _update(w: Array, at: int, block: Array, lit: Counts, count: int, d0: Four, d1: Four) -> None:
-    """Add to the two rows at w[at] each sample, times its change d0 or d1."""
-    row = len(block) // BLOCK
-    for k in range(count):
-        i = lit[k]
-        xs = _rows(block, i, row)
-        store(w, at + i, _gather(load(w, at + i), d0, xs))
-        store(w, at + row + i, _gather(load(w, at + row + i), d1, xs))
+@inlined
+def _start_group(h: Held, s: int) -> None:
+    """Clear a group's changes, and add to its z the terms of (28) for the groups before it."""
+    for j in range(0, h.units, LINE):
+        store(h.change, s, j, zeros(LANES, LINE))
+        if s:
+            _add_products(h.z, s, j, h.z[:, h.units :], h.change, (1 << s) - 1)
 
 
-@_compiled()
-def _forward(w: Array, theta: Array, places: Counts, a: Array) -> None:
-    """Turn the first layer's sums in `a` into every layer's activations: formula (22)."""
-    for n in range(len(places)):
-        width, here = places[n, 0], places[n, 1]
-        own, thresholds = a[here:], theta[here:]
-        for j in range(0, width if n else 0, BLOCK):
-            below = places[n - 1, 1]
-            sums = _products(w, places[n, 2] + j * (here - below), here - below, a, below)
-            own[j], own[j + 1], own[j + 2], own[j + 3] = sums
-        for j in range(width):
-            own[j] = _sigmoid(own[j] - thresholds[j])
+@inlined
+def _activate(h: Held, s: int, t: int, above: Held) -> None:
+    """Add the terms of (28) for sample t's own group, and hand the layer above its inputs."""
+    overlaps = column(h.z.T, h.units + s, s + t)
+    for j in range(0, h.units, LINE):
+        z = add_rows(line(h.z, s + t, j) - line(h.own, THETA, j), overlaps * patch(h.change, s, j))
+        store(above.wa, above.units + t, j, line(h.own, IS_UNIT, j) * _sigmoid(z))  # (22)
 
 
-@_compiled()
-def _backward(
-    w: Array,
-    theta: Array,
-    places: Counts,
-    a: Array,
-    error: Array,
-    rate: float,
-    theta_rates: Array,
-    book: bool,
-) -> None:
-    """Send the last layer's error back, stepping w and theta. Each activation becomes its δ."""
-    for n in range(len(places) - 1, -1, -1):
-        width, here = places[n, 0], places[n, 1]
-        for j in range(here, here + width, TILE):
-            own = load(a, j)
-            delta = times(load(error, j), times(own, fma(full(1.0), full(-1.0), own)))  # (25)
-            store(a, j, delta)
-            store(theta, j, fma(load(theta, j), full(theta_rates[n]), delta))
-        if n == 0:
-            break
-        below = places[n - 1, 1]
-        row = here - below
-        for i in range(below, here, TILE):
-            store(error, i, full(0.0))
-        for j in range((width - 1) // BLOCK * BLOCK, -1, -BLOCK):  # the last rows are in cache
-            deltas = _column(a, here + j, 1)
-            sent = _column(error, here + j, 1) if book else deltas
-            steps = _spread(_zeros(), deltas, full(-rate))
-            for i in range(0, row, TILE):
-                at = places[n, 2] + j * row + i
-                ws = _rows(w, at, row)
-                store(error, below + i, _gather(load(error, below + i), sent, ws))  # (27)
-                for k, stepped in enumerate(_spread(ws, steps, load(a, below + i))):
-                    store(w, at + k * row, stepped)
+@inlined
+def _find_change(h: Held, row: int, above: Held, t: int, rate: float, book: bool) -> None:
+    """Turn the error into a row of changes, step the thresholds, and leave what goes back."""
+    for j in range(0, h.units, LINE):
+        a = line(above.wa, above.units + t, j)
+        delta = line(h.own, ERROR, j) * (a * (1.0 - a))  # (25)
+        store(h.change, row, j, -rate * delta)
+        if h.has_theta:
+            store(h.own, THETA, j, line(h.own, THETA, j) + rate * delta)
+        if not book:
+            store(h.own, ERROR, j, delta)
 
 
-@_compiled()
-def _sigmoid(z: float) -> float:
-    """Formula (1), with e^-z as 2^k e^r, because calls to math.exp do not vectorise."""
-    z = 708.0 if z > 708.0 else -708.0 if z < -708.0 else z
-    k = 0.0 if math.isnan(z) else np.rint(-z / math.log(2))
-    r = -z - k * LN2_HIGH - k * LN2_LOW
-    e = 0.0
-    for coefficient in TAYLOR:
-        e = e * r + coefficient
-    return 1 / (1 + e * float(np.int64((np.int64(k) + 1023) << 52).view(np.float64)))
+@inlined
+def _send_back(h: Held, t: int, below: Held) -> None:
+    """Formula (29). The steps not yet taken act as more units, whose weights are the inputs."""
+    pending = zeros(LANES, LINE)
+    for j in range(0, h.units, LINE):
+        pending += patch(h.change, 0, j) * line(h.own, ERROR, j)
+    store(h.own, ERROR, h.units, row_sums(pending))
+    h.own[ERROR, h.units + t] = 0  # a sample's error goes back before its own step
+
+    for i in range(0, h.inputs, LINE):
+        store(below.own, ERROR, i, zeros(1, LINE))
+    for j in range((h.units + t - 1) // LANES * LANES, -1, -LANES):  # the last rows are in cache
+        sent = column(h.own.T, j, ERROR)
+        for i in range(0, h.inputs, LINE):
+            error = add_rows(line(below.own, ERROR, i), sent * patch(h.wa, j, i))
+            store(below.own, ERROR, i, error)
 
 
-@_compiled()
-def _products(m: Array, start: int, row: int, u: Array, first: int) -> Sums:
-    """Return the products of four rows of m with the vector at u[first]."""
-    z = _zeros()
-    for i in range(0, row, TILE):
-        z = _spread(z, _rows(m, start + i, row), load(u, first + i))
-    return _totals(z)
+@inlined
+def _step(h: Held, size: int, lit: Counts | None) -> None:
+    """Formula (30), for each line of inputs over the samples that have it lit, or over a group."""
+    inputs = h.wa[h.units :]
+    for j in range((h.units - 1) // LANES * LANES, -1, -LANES):
+        for k in range((h.inputs + LINE - 1) // LINE):
+            samples, v = (1 << size) - 1, k * (LINE // LANES)  # a line is one vector or two
+            if lit is not None:
+                samples &= lit[v] | lit[v + LINE // LANES - 1]
+            if samples:
+                _add_products(h.wa, j, k * LINE, h.change.T, inputs, samples)
 
 
-@_compiled()
-def _totals(z: Four) -> Sums:
-    return total(z[0]), total(z[1]), total(z[2]), total(z[3])
+@inlined
+def _add_products(m: Array, i: int, j: int, a: Array, b: Array, samples: int) -> None:
+    """Add to a patch of m that of a @ b, summed only over the bits of `samples`."""
+    sums = patch(m, i, j)
+    while samples:
+        t = lowest_bit(samples)
+        sums += column(a, i, t) * line(b, t, j)
+        samples &= samples - 1
+    store(m, i, j, sums)
 
 
-@_compiled()
-def _spread(z: Four, c: Four, tile: Array) -> Four:
-    return (
-        fma(z[0], c[0], tile),
-        fma(z[1], c[1], tile),
-        fma(z[2], c[2], tile),
-        fma(z[3], c[3], tile),
-    )
+@inlined
+def _add_blank(h: Held, t: int, blank: float) -> None:
+    for j in range(0, h.units, LINE):  # (31)
+        z = line(h.z, t, j) + h.own[INK, t] * line(h.own, U, j) + blank * line(h.own, S, j)
+        store(h.z, t, j, z)
 
 
-@_compiled()
-def _gather(z: Array, c: Four, d: Four) -> Array:
-    return fma(fma(fma(fma(z, c[0], d[0]), c[1], d[1]), c[2], d[2]), c[3], d[3])
+@inlined
+def _step_blank(h: Held, t: int, blank: float) -> None:
+    for j in range(0, h.units, LINE):  # (32)
+        change = line(h.change, t, j)
+        store(h.own, U, j, line(h.own, U, j) + blank * change)
+        store(h.own, S, j, line(h.own, S, j) + (h.own[INK, t] + blank * h.inputs) * change)
 
 
-@_compiled()
-def _rows(m: Array, at: int, row: int) -> Four:
-    return load(m, at), load(m, at + row), load(m, at + 2 * row), load(m, at + 3 * row)
+@inlined
+def _sigmoid(z: Array) -> Array:
+    """Formula (1), with e^-z as 2^k e^r, because calls to exp do not vectorise.
 
-
-@_compiled()
-def _zeros() -> Four:
-    return full(0.0), full(0.0), full(0.0), full(0.0)
-
-
-@_compiled()
-def _column(m: Array, at: int, row: int) -> Four:
-    """Return four numbers, each filling a tile. Unsigned indices need no test for wrapping."""
-    i, step = np.uintp(at), np.uintp(row)
-    return full(m[i]), full(m[i + step]), full(m[i + step + step]), full(m[i + step + step + step])
+    e^r is Padé's (even + odd) / (even - odd), of degree 6. For |r| < 0.35 it is off by 2e-19.
+    """
+    z = clip(z, 708.0)
+    k = z * (-1 / math.log(2)) + ROUNDER - ROUNDER
+    r = k * -LN2_HIGH - z - k * LN2_LOW
+    rr = r * r
+    even = ((rr * (1 / 665280) + 1 / 792) * rr + 5 / 44) * rr + 1.0
+    odd = ((rr * (1 / 15840) + 1 / 66) * rr + 1 / 2) * r
+    return (even - odd) / (even - odd + (even + odd) * exp2(k))
