@@ -65,6 +65,16 @@ def test_an_error_of_twice_the_detectable_size_is_detected(seed, dtype, inputs):
     assert verdicts(_edited(model, lambda g: g + error, "W1"))["W1"] == "wrong"
 
 
+@pytest.mark.parametrize("size", [1e3, 1e30, 1.7e308])
+def test_saturation_is_not_taken_for_no_effect_however_deep(size):
+    def loss(p):
+        return np.tanh(p["v"][0] * np.tanh(p["w"]).mean() / 2 + p["v"][1])
+
+    params = {"w": size * np.array([0.9, 1.0]), "v": size * np.array([0.01, 0.9])}
+    report = check_gradient(loss, lambda p: {name: 0 * p[name] for name in p}, params)
+    assert report.arrays["w"].verdict == "inconclusive"
+
+
 def test_the_detectable_size_holds_for_an_array_with_no_effect():
     def check(error):
         params = {"w": np.array([0.3, -1.2, 2.0]), "b": np.array([0.7])}

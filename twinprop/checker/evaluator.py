@@ -65,6 +65,10 @@ class Evaluator:
     def loss_near(self, move: Vector) -> float:
         return self._loss_or_nan(self._point + move)
 
+    def loss_at(self, x: Vector) -> float:
+        """Return the loss at another point, which a move from a huge one would miss by rounding."""
+        return self._loss_or_nan(np.where(np.isfinite(self._point), x, self._point))
+
     def gradient_near(self, move: Vector) -> Vector:
         try:
             return self.flatten(self.evaluate(move)[1])

@@ -248,16 +248,16 @@ class Search:
         x = prober.point
         targets = [0 * x, -x, *(signed(prober.rng, len(x)) * size for size in (0.3, 1, rms(x)))]
         changes = []
-        for start in (0 * usual, usual - evaluator.x):
-            losses = [evaluator.loss_near(start)]
+        for start in (evaluator.x.copy(), usual):
+            losses = [evaluator.loss_at(start)]
             for target in targets:
-                start[prober.span] = target - x
-                losses.append(evaluator.loss_near(start))
+                start[prober.span] = target
+                losses.append(evaluator.loss_at(start))
             # Rounding may be excused only if it is far below what other arrays do to the loss.
             rounding = SIGMAS**2 * evaluator.eps * (self.effect + abs(losses[0]))
             rounding = min(rounding, FINE * self.effect)
             changes += [
-                abs(loss - losses[0]) > rounding
+                not abs(loss - losses[0]) <= rounding
                 for loss in losses[1:]
                 if np.isfinite(loss - losses[0])
             ]
