@@ -5,6 +5,7 @@ import pytest
 
 import vectorized
 from tests.helpers import DATA, ROOT, python
+from twinprop.training.networks import ThreeLayer
 
 
 def test_compare_fits_one_screen(run):
@@ -29,6 +30,12 @@ def test_compare_notices_a_broken_twin(run, monkeypatch):
     status, out, _ = run("compare", "--network", "three-layer", "--widths", 4)
     assert status == 1
     assert "DIFFER" in out
+
+
+def test_compare_does_not_say_that_nan_agrees_with_nan(run, monkeypatch):
+    monkeypatch.setattr(ThreeLayer, "targets", lambda self, classes: np.full((2, 10), np.nan))
+    status, out, _ = run("compare", "--network", "three-layer", "--widths", 4)
+    assert (status, "agree" in out, out.splitlines()[2].split()[1]) == (3, False, "inconclusive")
 
 
 def test_train_then_predict(run, tmp_path, bundled):

@@ -70,7 +70,12 @@ def _plain(result: "Comparison") -> dict[str, Any]:
         "verdict": result.verdict,
         "recipe": asdict(result.recipe),
         "arrays": {
-            name: row._asdict() | {"loops": row.loops.to_dict(), "matrices": row.matrices.to_dict()}
+            name: {
+                "difference": row.difference,
+                "agree": row.twins.verdict == "right",
+                "loops": row.loops.to_dict(),
+                "matrices": row.matrices.to_dict(),
+            }
             for name, row in result.rows.items()
         },
         "seconds": result.seconds,
@@ -87,14 +92,17 @@ def _show(result: "Comparison") -> None:
             f"right to {a.detectable:.0e}" if a.verdict == "right" else a.verdict
             for a in (row.loops, row.matrices)
         ]
-        table.append(
-            [name, f"{'agree to' if row.agree else 'DIFFER by'} {row.difference:.0e}", *checks]
-        )
+        gap = f"{row.difference:.0e}"
+        words = {"right": f"agree to {gap}", "wrong": f"DIFFER by {gap}"}
+        table.append([name, words.get(row.twins.verdict, row.twins.verdict), *checks])
     print(f"{result.recipe.network} {dashed(result.recipe.widths)}")
     print(columns(table, "<<<<"))
     say(
         sentences(
-            {name: row.loops.reason or row.matrices.reason for name, row in result.rows.items()}
+            {
+                name: row.loops.reason or row.matrices.reason or row.twins.reason
+                for name, row in result.rows.items()
+            }
         )
     )
     seconds = result.seconds

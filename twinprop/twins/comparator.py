@@ -6,6 +6,7 @@ how far rounding alone can set the twins apart.
 """
 
 import copy
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -113,19 +114,20 @@ class Twins(NamedTuple):
                 n: np.full(a.shape, 1e3 * _eps(a, b) * np.abs(a).max())
                 for n, (a, b) in pairs.items()
             }
-        return {name: _explained(np.array(gaps[name]), *pair, move) for name, pair in pairs.items()}
+        return {name: _explained(gaps[name], *pair, move) for name, pair in pairs.items()}
 
 
-def _explained(gaps: Array, a: Array, b: Array, move: float) -> Array:
-    residuals = np.abs(np.tensordot(FOURTH, gaps, 1))
-    noise = np.nan_to_num(np.sqrt(np.mean(residuals**2, axis=0)), posinf=0)
+def _explained(gaps: list[Array], a: Array, b: Array, move: float) -> Array:
+    # One residual at a time, since each is as large as the result.
+    residuals = (sum(c * gap for c, gap in zip(row, gaps, strict=True) if c) for row in FOURTH)
+    noise = np.nan_to_num(np.sqrt(sum(np.abs(r) ** 2 for r in residuals) / len(FOURTH)), posinf=0)
     # Twelve values may by luck put one entry's noise far too low, but not most entries'.
     allowed = TWIN_ROUNDINGS * np.maximum(noise, np.minimum(np.median(noise), 10 * noise))
     size = np.nan_to_num(np.abs(a), posinf=0).max()
     if move == MOVES[-1]:  # such long moves may cross jumps, which are no rounding
         return np.asarray(np.minimum(allowed, APPROXIMATE * size))
     # Equal terms round the same way every time, and that adds up only at the point itself.
-    biased = (np.abs(gaps) <= allowed + 4 * _eps(a, b) * size).all(axis=0)
+    biased = functools.reduce(np.maximum, map(np.abs, gaps)) <= allowed + 4 * _eps(a, b) * size
     biased &= np.abs(a - b) <= min(1e6 * _eps(a, b), APPROXIMATE) * np.abs(a)
     return np.asarray(np.where(biased, np.maximum(allowed, 2 * np.abs(a - b)), allowed))
 

@@ -25,7 +25,7 @@ SAMPLES = 2  # MNIST's first two digits: one odd, one even
 
 class Row(NamedTuple):
     difference: float  # between the twins, relative to the largest entry
-    agree: bool
+    twins: ArrayReport
     loops: ArrayReport
     matrices: ArrayReport
 
@@ -39,9 +39,8 @@ class Comparison:
 
     @property
     def verdict(self) -> Verdict:
-        if not all(row.agree for row in self.rows.values()):
-            return "wrong"
-        return overall([a.verdict for row in self.rows.values() for a in (row.loops, row.matrices)])
+        rows = self.rows.values()
+        return overall([a.verdict for row in rows for a in (row.twins, row.loops, row.matrices)])
 
 
 def compare(network: str, **settings: Any) -> Comparison:
@@ -79,9 +78,11 @@ def compare(network: str, **settings: Any) -> Comparison:
     rows, gradient = {}, matrix_gradient(p)
     for name, a, b in zip(kind.arrays, loop_gradient(p), gradient, strict=True):
         gap, size = np.abs(a - b).max(), max(np.abs(a).max(), np.abs(b).max())
-        agree = agreement[name].verdict != "wrong"
         rows[name] = Row(
-            float(gap and gap / size), agree, by_loops.arrays[name], by_matrices.arrays[name]
+            float(gap and gap / size),
+            agreement[name],
+            by_loops.arrays[name],
+            by_matrices.arrays[name],
         )
 
     ratios = {}
