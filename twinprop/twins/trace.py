@@ -1,6 +1,7 @@
 """One sample's forward pass, backward pass and step, with every value taken from reference/."""
 
 import ast
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -18,6 +19,7 @@ from ..training.loops import interpreted, loops_of
 from ..training.networks import network_named
 from ..training.recipe import all_widths
 
+FEW_TERMS = 50_000  # the interpreter is through with these before numba has loaded
 SMALL = {"gamma-theta": (3, 2, 2, 1), "three-layer": (3, 2, 2)}
 # Each value's symbol, with its formula and that formula's number in docs/derivation.md.
 FORMULAS = {
@@ -73,6 +75,8 @@ def trace(network: str, widths: Sequence[int] | None, seed: int) -> Trace:
     kind, rng = network_named(network), np.random.default_rng(seed)
     widths = all_widths(kind, widths or SMALL[network], inputs=SMALL[network][0], is_free=True)
     loops, rate, reach = loops_of(kind), kind.defaults["rate"], min(1, 5 / max(widths) ** 0.5)
+    if math.prod(widths) < FEW_TERMS:
+        loops = interpreted(loops)
     p = loops.Parameters(*(rng.uniform(-reach, reach, s).round(2) for s in kind.shapes(widths)))
     x = rng.uniform(0.05, 1, widths[0]).round(2)
     y = kind.loop_target(
