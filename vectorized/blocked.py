@@ -5,7 +5,7 @@ The first layer's inputs are known ahead, so it multiplies a long block at once,
 blank. The later layers' blocks are groups of LANES samples. The products are written out here, on
 one thread, because BLAS cannot skip, is slow on blocks this small, and stalls on a busy machine.
 
-n counts layers, i a layer's inputs, j its units, and t samples. s is the first sample of a group.
+n counts layers, i a layer's inputs, j its units, and t its block's samples. A group starts at s.
 """
 
 import math
@@ -150,23 +150,23 @@ def _descend(
         for s in range(0, size, LANES):
             for n in range(depth):
                 _start_group(held(memory, places, n), 0 if n else s)
-            for t in range(min(LANES, size - s)):
+            for t in range(s, min(size, s + LANES)):
                 if blank:
-                    _add_blank(first, s + t, blank)
+                    _add_blank(first, t, blank)
                 for n in range(depth):
-                    h = held(memory, places, n)
+                    h, above = held(memory, places, n), held(memory, places, n + 1)
                     if n:
-                        _multiply(h, t)
-                    _activate(h, 0 if n else s, t, held(memory, places, n + 1))
+                        _multiply(h, t - s)
+                    _activate(h, t - s if n else t, above)
                 for j in range(last.units):
-                    last.own[ERROR, j] = outputs[t, j] - y[start + s + t, j]  # (24)
+                    last.own[ERROR, j] = outputs[t - s, j] - y[start + t, j]  # (24)
                 for n in range(depth - 1, -1, -1):
-                    h = held(memory, places, n)
-                    _find_change(h, t if n else s + t, held(memory, places, n + 1), t, rate, book)
+                    h, above = held(memory, places, n), held(memory, places, n + 1)
+                    _find_change(h, t - s if n else t, above, rate, book)
                     if n:
-                        _send_back(h, t, held(memory, places, n - 1))
+                        _send_back(h, t - s, held(memory, places, n - 1))
                 if blank:
-                    _step_blank(first, s + t, blank)
+                    _step_blank(first, t, blank)
             for n in range(1, depth):
                 _step(held(memory, places, n), LANES, None)
 
@@ -241,21 +241,22 @@ def _start_group(h: Held, s: int) -> None:
 
 
 @inlined
-def _activate(h: Held, s: int, t: int, above: Held) -> None:
+def _activate(h: Held, t: int, above: Held) -> None:
     """Add the terms of (28) for sample t's own group, and hand the layer above its inputs."""
-    overlaps = column(h.z.T, h.units + s, s + t)
+    s = t - t % LANES
+    overlaps = column(h.z.T, h.units + s, t)
     for j in range(0, h.units, LINE):
-        z = add_rows(line(h.z, s + t, j) - line(h.own, THETA, j), overlaps * patch(h.change, s, j))
-        store(above.wa, above.units + t, j, line(h.own, IS_UNIT, j) * _sigmoid(z))  # (22)
+        z = add_rows(line(h.z, t, j) - line(h.own, THETA, j), overlaps * patch(h.change, s, j))
+        store(above.wa, above.units + t - s, j, line(h.own, IS_UNIT, j) * _sigmoid(z))  # (22)
 
 
 @inlined
-def _find_change(h: Held, row: int, above: Held, t: int, rate: float, book: bool) -> None:
+def _find_change(h: Held, t: int, above: Held, rate: float, book: bool) -> None:
     """Turn the error into a row of changes, step the thresholds, and leave what goes back."""
     for j in range(0, h.units, LINE):
-        a = line(above.wa, above.units + t, j)
+        a = line(above.wa, above.units + t % LANES, j)
         delta = line(h.own, ERROR, j) * (a * (1.0 - a))  # (25)
-        store(h.change, row, j, -rate * delta)
+        store(h.change, t, j, -rate * delta)
         if h.has_theta:
             store(h.own, THETA, j, line(h.own, THETA, j) + rate * delta)
         if not book:
