@@ -31,15 +31,17 @@ def test_sgd_on_widths_that_fill_vectors_unevenly(widths):
     rng = np.random.default_rng(0)
     shapes = itertools.pairwise(widths)
     layers = [Layer(rng.normal(0, 0.3, shape), rng.normal(size=shape[1])) for shape in shapes]
-    x, y = rng.random((widths[0], 23), np.float32).T, rng.integers(2, size=(23, widths[-1]))
+    x, y = rng.random((widths[0], 37), np.float32).T, rng.integers(2, size=(37, widths[-1]))
+    rate = 0.25  # at 1 the widest is chaotic, and the plain steps are themselves off by 1e-12
     assert_close(
-        vectorized.sgd(layers, x, y, 1), ENGINES["numpy"](None, layers, x, y, 1, "gradient")
+        vectorized.sgd(layers, x, y, rate), ENGINES["numpy"](None, layers, x, y, rate, "gradient")
     )
     assert_close(vectorized.sgd(layers, x[:0], y[:0], 1), layers, 0)
 
 
 def test_sgd_has_an_exact_sigmoid_everywhere():
-    z = np.concatenate([np.linspace(-200, 30, 4001), [-800, 800]])
+    far = np.linspace(800, 3000, 200)
+    z = np.concatenate([np.linspace(-200, 30, 4001), -far, far])
     x, y = np.array([[1.0, 0.0]]), np.zeros((1, len(z)))
     layers = [Layer(np.array([z, 0 * z]), np.zeros(len(z)))]
     found = vectorized.sgd(layers, x, y, 1.0)[0].thresholds
