@@ -81,6 +81,15 @@ def test_a_notebook_cell_has_lines_and_code_without_source_says_why_not(monkeypa
     assert "no source" in reports[1].hints[0]
 
 
+def test_arithmetic_that_is_all_calls_is_not_taken_for_compiled_code():
+    def grad(w):
+        dw = np.mean(X, axis=0)
+        return dw
+
+    report = check_gradient(lambda w: np.dot(X, w).sum(), grad, X[0])
+    assert report.lines[0].text == "dw = np.mean(X, axis=0)"
+
+
 def test_a_layer_that_learns_too_early():
     class Dense:
         W = None

@@ -10,6 +10,7 @@ HOOK = "<twinprop's hook>"  # a constant that stands for the recorder in compile
 GRADIENT_NAME = re.compile(r"d(?!ata|im|iff|ist|rop|en|ec|t$)\w.*|.*(grad|delta|err).*|up\w*", re.I)
 CONTAINER = re.compile(r"dict|(\w+\.)*[A-Z]\w*")  # such as a NamedTuple or dataclass
 STORING_METHODS = ("append", "insert", "at", "add_", "sub_", "copy_")
+ARITHMETIC = re.compile(r"(.*\.)?(dot|matmul|einsum|outer|tensordot|multiply|divide|sum|mean)")
 Role = Literal["result", "part", "term", "whole"]
 
 
@@ -39,6 +40,12 @@ class Site:
     @property
     def is_update(self) -> bool:
         return isinstance(self.statement, ast.AugAssign)
+
+    @property
+    def is_arithmetic(self) -> bool:
+        if isinstance(self.node, ast.Call):
+            return bool(ARITHMETIC.fullmatch(ast.unparse(self.node.func)))
+        return self.is_update or isinstance(self.node, ast.BinOp | ast.UnaryOp)
 
     @property
     def is_named_as_gradient(self) -> bool:

@@ -53,7 +53,7 @@ class Trace:
     def is_opaque(self) -> bool:
         """Did the backward pass do all its arithmetic out of sight?"""
         sites = (part.site for event, parts in self.parts.items() for part in (event, *parts))
-        return not any(s.is_update or isinstance(s.node, ast.BinOp | ast.UnaryOp) for s in sites)
+        return not any(site.is_arithmetic for site in sites)
 
     def terms(self, event: Event) -> list[Event]:
         return [part for part in self.parts[event] if part.site.role == "term"]
