@@ -180,3 +180,78 @@ def test_a_mean_inside_the_layer_is_a_convention():
 
     report = check_layer(lambda x, w, b: x @ w + b, backward, (X, X.T[:, :3], X[0, :3]))
     assert [array.cause for array in report.arrays.values()] == [None, "convention", "convention"]
+
+
+def test_a_batch_as_long_as_the_tuple_of_inputs_is_not_taken_apart():
+    class Square:
+        def forward(self, x, is_training):
+            self.x = x
+            return x**2
+
+        def backward(self, grad):
+            return 2 * self.x * grad
+
+    check_layer(Square(), (X[:2], True)).require()
+
+
+class CrossEntropy:
+    """Gives a loss for each sample, and the gradient of their total."""
+
+    def __init__(self, divisor):
+        self.divisor = divisor
+
+    def forward(self, y_pred, y_true):
+        return -np.log(y_pred[range(len(y_pred)), y_true])
+
+    def backward(self, dvalues, y_true):
+        self.dinputs = -np.eye(len(dvalues[0]))[y_true] / dvalues / self.divisor
+
+
+class SoftmaxLoss(CrossEntropy):
+    """Its backward pass is handed the softmax that it kept."""
+
+    def forward(self, inputs, y_true):
+        self.output = np.exp(inputs) / np.exp(inputs).sum(axis=1, keepdims=True)
+        return super().forward(self.output, y_true).mean()
+
+    def backward(self, dvalues, y_true):
+        self.dinputs = (dvalues - np.eye(len(dvalues[0]))[y_true]) / self.divisor
+
+
+@pytest.mark.parametrize("classes", [3, 4])
+@pytest.mark.parametrize(
+    ("loss", "verdict"),
+    [
+        (CrossEntropy(4), "right"),
+        (CrossEntropy(1), "right"),
+        (CrossEntropy(5), "wrong"),
+        (SoftmaxLoss(4), "right"),
+        (SoftmaxLoss(1), "wrong"),
+    ],
+)
+def test_a_loss_whose_backward_pass_takes_the_predictions(loss, verdict, classes):
+    scores = np.random.default_rng(0).uniform(0.1, 0.9, (4, classes))
+    report = check_layer(loss, (scores, np.array([0, 2, 1, 2])))
+    assert report.verdict == verdict
+    assert report or report.arrays["inputs[0]"].cause == "scale"
+
+
+def test_a_loss_that_ignores_its_upstream_gradient_is_not_read_another_way():
+    def backward(dout, x, y):
+        return 2 * (x - y)
+
+    report = check_layer(lambda x, y: ((x - y) ** 2).sum(), backward, (X, X**2))
+    assert report.arrays["inputs[0]"].cause == "upstream"
+
+
+def test_a_mistake_in_a_layer_of_x_and_y_reaches_its_author():
+    class Product:
+        def forward(self, x, y):
+            self.x, self.y = x, y
+            return x @ y
+
+        def backward(self, dout):
+            return dout @ self.y, self.x.T @ dout
+
+    with pytest.raises(ValueError, match=r"^matmul"):
+        check_layer(Product(), (np.ones((2, 3)), np.ones((3, 4))))

@@ -2,22 +2,25 @@
 
 import itertools
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from . import conventions, tree
 from .signatures import Function, positional, required, spread
 
 RATE = 0.25  # for a backward pass that learns; not 1, so that leaving it out shows
-ROLES = ("input", "upstream", "output", "cache")  # in the order of the documented conventions
+KEPT = "kept output"  # what a loss holds beside its result, such as the softmax of its inputs
+ROLES = (KEPT, "input", "upstream", "output", "cache")  # the likeliest first
 
 
 class Call(NamedTuple):
     """What each of backward's parameters is taken to be."""
 
     roles: dict[str, str]
+    total: Literal["mean", "sum"] | None = None  # of a loss that forward gives sample by sample
 
     def __str__(self) -> str:
-        return f"backward({', '.join(self.roles.values())})"
+        whole = f" for the {self.total} of the outputs" * bool(self.total)
+        return f"backward({', '.join(self.roles.values())}){whole}"
 
     def count(self, role: str) -> int:
         return list(self.roles.values()).count(role)
@@ -51,13 +54,17 @@ def forward_arguments(inputs: Any, names: list[str]) -> list[Any]:
 
 
 def calls(
-    backward: Function, forward_names: list[str], inputs: int, outputs: int
+    backward: Function, forward_names: list[str], inputs: int, outputs: int, doubted: str | None
 ) -> Iterator[Call]:
-    """Yield each reading that the names of backward's parameters allow, the usual ones first."""
+    """Yield each reading that the names of backward's parameters allow, the usual ones first.
+
+    A name that suggests the role `doubted` is taken to say nothing.
+    """
     roles = {
         p.name: "input" if p.name in forward_names else conventions.role_of(p.name)
         for p in positional(backward)
     }
+    roles = {name: None if role == doubted else role for name, role in roles.items()}
     needed = required(backward) if roles else ["a", "b"]
     has_upstream = "upstream" in (roles.get(name) for name in needed)
     optional = {
@@ -82,6 +89,6 @@ def calls(
     ]
     for call in sorted(found, key=lambda call: not call.count("upstream")):
         upstreams = (*(() if has_upstream else (0,)), 1, outputs - call.count("cache"))
-        once = call.count("cache") <= 1 and call.count("output") <= 1
+        once = all(call.count(role) <= 1 for role in ("cache", "output", KEPT))
         if once and call.count("upstream") in upstreams and call.count("input") <= inputs:
             yield call

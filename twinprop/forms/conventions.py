@@ -41,6 +41,7 @@ FORWARD_METHODS = (
 )
 BACKWARD_METHODS = (
     "backward",
+    "backwards",
     "backward_pass",
     "backward_propagation",
     "backward_prop",
@@ -71,6 +72,10 @@ def plain(name: object) -> str:
 
 def gradient_names(name: object) -> list[str]:
     return [pattern.format(plain(name)) for pattern in GRADIENT_NAMES]
+
+
+def is_target(name: object) -> bool:
+    return bool(TARGET.fullmatch(plain(name)))
 
 
 def role_of(name: object) -> str | None:

@@ -14,6 +14,7 @@ from ..report.values import Cause
 from ..text import listed
 from ..thresholds import APPROXIMATE
 from . import conventions, state
+from .calls import Call
 from .passes import Passes
 from .pullback import read_pullback
 from .readings import Reading, best, conclude
@@ -71,12 +72,9 @@ def _method(layer: Any, names: tuple[str, ...]) -> Function:
 
 def _readings(passes: Passes, options: Options, budget: Budget) -> Iterator[Reading]:
     """Examine each way of calling backward that runs, and gives gradients that could be right."""
-    wirings, failures = [], {}
-    for call in passes.calls():
-        try:
-            wirings.append(Wiring(passes, call))
-        except Exception as error:
-            failures[str(call)] = error
+    wirings, failures = _wirings(passes, passes.calls())
+    if not wirings and passes.is_loss:  # it may call its predictions dvalues
+        wirings = _wirings(passes, passes.calls(doubted="upstream"))[0]
     fitting = [wiring for wiring in wirings if wiring.fits]
     if not fitting and len(wirings) + len(failures) == 1:  # the names leave no doubt
         if failures:
@@ -108,6 +106,17 @@ def _readings(passes: Passes, options: Options, budget: Budget) -> Iterator[Read
         yield reading
 
 
+def _wirings(passes: Passes, calls: list[Call]) -> tuple[list[Wiring], dict[str, Exception]]:
+    """Part the calls that run from those that fail."""
+    wirings, failures = [], {}
+    for call in calls:
+        try:
+            wirings.append(Wiring(passes, call))
+        except Exception as error:
+            failures[str(call)] = error
+    return wirings, failures
+
+
 def _doubts(report: Report, wiring: Wiring, passes: Passes) -> dict[str, str]:
     """Say which accusations rest on a guess at the author's convention."""
     wrong = [report.arrays[name] for name in report.named("wrong")]
@@ -116,7 +125,7 @@ def _doubts(report: Report, wiring: Wiring, passes: Passes) -> dict[str, str]:
         for a in wrong
         if a.name in wiring.guesses
     }
-    if not wiring.is_linear and len(list(passes.calls())) > 1:
+    if not wiring.is_linear and len(passes.calls()) > 1:
         reason = f"does not match when called as {wiring.call}, which was only a guess"
         return {array.name: reason for array in wrong}
     if batch := _divided_by_batch(report, passes.outputs[0].shape):

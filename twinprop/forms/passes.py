@@ -1,6 +1,5 @@
 """Run a layer's two passes, each time from the same state."""
 
-from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
@@ -10,7 +9,7 @@ from ..checker.budget import Budget
 from ..checker.problem import Array, Arrays, signed, typical_size
 from . import conventions, state, tree
 from .arrays import as_floats, like
-from .calls import RATE, Call, calls, forward_arguments
+from .calls import KEPT, RATE, Call, calls, forward_arguments
 from .containers import Form
 from .pullback import Outputs
 from .signatures import Function, positional, required
@@ -45,12 +44,27 @@ class Passes:
         self.outputs = [output.copy() for output in self._try({})]
         self._find_weights()
 
-    def calls(self) -> Iterator[Call]:
+    @property
+    def is_loss(self) -> bool:
+        return any(conventions.is_target(name) for name in self.names[1:])
+
+    def calls(self, doubted: str | None = None) -> list[Call]:
         outputs = len(self._result) if isinstance(self._result, tuple | list) else 1
         inputs = len(tree.parts(self.form.params) or [None])
-        for call in calls(self._backward, self.names, inputs, outputs):
-            if not call.count("cache") or (isinstance(self._result, tuple) and outputs > 1):
-                yield call
+        kept = as_floats(self._kept())
+        offered = {
+            "cache": isinstance(self._result, tuple) and outputs > 1,
+            KEPT: self.is_loss and kept is not None and not np.array_equal(kept, self.outputs[0]),
+        }
+        found = [
+            call
+            for call in calls(self._backward, self.names, inputs, outputs, doubted)
+            if all(is_offered or not call.count(role) for role, is_offered in offered.items())
+        ]
+        if self.is_loss and [output.size > 1 for output in self.outputs] == [True]:
+            whole = [call for call in found if not call.count("upstream")]
+            found += [Call(call.roles, total) for total in ("mean", "sum") for call in whole]
+        return found
 
     def reset(self) -> None:
         for undo in self._undos:
@@ -66,11 +80,13 @@ class Passes:
         for name in arrays.keys() & self.weights.keys():
             self.weights[name].set(arrays[name])
         self._result = self._forward(*forward_arguments(self._inputs(arrays), self.names))
-        if self._result is None and self.owners:
-            kept = (getattr(self.owners[0], name, None) for name in conventions.OUTPUT_NAMES)
-            self._result = next((output for output in kept if output is not None), None)
+        if self._result is None:
+            self._result = self._kept()
         leaves = tree.leaves(self._split(call)[0], "outputs").values()
-        return [array for leaf in leaves if (array := as_floats(leaf)) is not None]
+        outputs = [array for leaf in leaves if (array := as_floats(leaf)) is not None]
+        if call and call.total:
+            return [np.asarray(getattr(output, call.total)()) for output in outputs]
+        return outputs
 
     def backward(self, call: Call, arrays: Arrays, upstream: Outputs) -> Any:
         """Run the backward pass, straight after the forward one."""
@@ -78,7 +94,15 @@ class Passes:
         queue, leaves = iter(upstream), tree.leaves(outputs, "outputs").values()
         shaped = (None if as_floats(leaf) is None else like(leaf)(next(queue)) for leaf in leaves)
         roles = {"upstream": tree.builder(outputs)(shaped), "output": outputs, "cache": cache}
+        roles[KEPT] = self._kept()
         return call.make(self._backward, self._inputs(arrays), self.names, rate=RATE, **roles)
+
+    def _kept(self) -> Any:
+        """The output that the layer holds, if it holds one."""
+        kept = (
+            getattr(o, name, None) for o in self.owners[:1] for name in conventions.OUTPUT_NAMES
+        )
+        return next((output for output in kept if output is not None), None)
 
     def _try(self, arrays: Arrays) -> Outputs:
         self.budget.calls += 1

@@ -98,8 +98,8 @@ class Wiring:
         claimed = {name: real_array(g, "backward", name) for name, g in found.items()}
         if self.call.count("upstream"):
             return claimed
-        [u] = upstream  # it gives the local slope: of a scalar loss, or entry by entry
-        return {name: g * (u.item() if u.size == 1 else u) for name, g in claimed.items()}
+        [u] = upstream
+        return {name: _chained(g, u) for name, g in claimed.items()}
 
     def _find_left(self, held: list[Held], before: dict[Path, Array], result: Any) -> None:
         """Find each gradient that the layer keeps under its name, or else in its update."""
@@ -149,11 +149,11 @@ class Wiring:
         aliases = dict(zip(map(id, forward_arguments(form.params, names)), names, strict=False))
         return aliases.get(id(form.leaves.get(name)), name)
 
-    def _is_target(self, name: str) -> bool:
-        return bool(conventions.TARGET.fullmatch(conventions.plain(self._alias(name))))
-
     def _by_form(self, result: Any) -> bool:
         form = self.passes.form
+        shapes = [array.shape for array in form.point.values()]
+        if tree.parts(form.params) and getattr(result, "shape", None) in shapes:
+            return False  # one input's gradient, though its batch may be as long as the inputs
         try:
             matched = form.match(result, "backward")
         except InputError:
@@ -174,7 +174,10 @@ class Wiring:
             # A gradient of the wrong size can be placed only if nothing else is in doubt.
             if measure is None and len(self.missing) != len(spare):
                 return
-            wanted = sorted(self.missing, key=lambda n: len(spare) == 1 and self._is_target(n))
+            wanted = sorted(
+                self.missing,
+                key=lambda n: len(spare) == 1 and conventions.is_target(self._alias(n)),
+            )
             for name in (*wanted, *(n for n in scalars if n not in self.found)):
                 own = measure and getattr(self.arrays[name], measure)
                 if keys := [
@@ -197,6 +200,14 @@ class Wiring:
             ]
             if len(alike) == 1:
                 self.left[name], self.guesses[name] = alike[0].path, alike[0].name
+
+
+def _chained(slope: Array, upstream: Array) -> Array:
+    """Apply an upstream gradient to a local slope: a scalar's, each row's or each entry's."""
+    if upstream.size == 1:
+        return np.asarray(slope * upstream.item())
+    is_by_row = upstream.shape == slope.shape[:1]
+    return (slope.T * upstream).T if is_by_row else slope * upstream
 
 
 def _picking(parts: Callable[[Any], dict[Any, Any]], key: Any) -> Callable[[Any], Any]:
