@@ -255,3 +255,63 @@ def test_a_mistake_in_a_layer_of_x_and_y_reaches_its_author():
 
     with pytest.raises(ValueError, match=r"^matmul"):
         check_layer(Product(), (np.ones((2, 3)), np.ones((3, 4))))
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(2, "right"), (1, "wrong")])
+@pytest.mark.parametrize("total", [np.sum, np.asarray])
+def test_a_backward_pass_that_takes_nothing(total, factor, verdict):
+    class SquaredError:
+        def forward(self, y_hat, y):
+            self.error = y_hat - y
+            return total(self.error**2)
+
+        def backward(self):
+            return factor * self.error
+
+    assert check_layer(SquaredError(), (X, X**2)).verdict == verdict
+
+
+class Step:
+    def __init__(self, W):
+        self.W = W.copy()
+
+    def backward(self, x, up):
+        self.dW = np.outer(x, up)
+        return self.W @ up
+
+
+@pytest.mark.parametrize(("kept", "verdict"), [(1, "right"), (0.5, "wrong")])
+def test_a_layer_that_adds_up_the_gradients_of_one_inside_it(kept, verdict):
+    class Sequence:
+        def __init__(self):
+            self.step = Step(X.T[:, :2])
+
+        def forward(self, xs):
+            self.xs = xs
+            return xs @ self.step.W
+
+        def backward(self, ups):
+            self.grad_total, dxs = 0, []
+            for x, up in zip(self.xs, ups, strict=True):
+                dxs.append(self.step.backward(x, up))
+                self.grad_total = kept * self.grad_total + self.step.dW
+            return np.array(dxs)
+
+    report = check_layer(Sequence(), X)
+    assert (report.arrays["step.W"].verdict, "grad_total" in str(report)) == (verdict, True)
+
+
+def test_a_layers_own_delta_is_not_taken_for_a_total():
+    class Dense:
+        def __init__(self):
+            self.params, self.grads = {"W": np.eye(3) + 1}, {}
+
+        def forward(self, x):
+            self.x = x
+            return x @ self.params["W"]
+
+        def backward(self, up):
+            self.delta, self.grads["W"] = up, -self.x.T @ up
+            return up @ self.params["W"].T
+
+    assert check_layer(Dense(), np.arange(9.0).reshape(3, 3) ** 2).arrays["W"].cause == "sign"

@@ -38,6 +38,7 @@ FORWARD_METHODS = (
     "feed_forward",
     "fprop",
     "__call__",
+    "calculate",
 )
 BACKWARD_METHODS = (
     "backward",

@@ -89,7 +89,7 @@ def _readings(passes: Passes, options: Options, budget: Budget) -> Iterator[Read
             + ". Wrap it as backward(inputs, upstream)"
         )
 
-    for wiring in fitting:
+    for wiring in itertools.chain.from_iterable(map(Wiring.variants, fitting)):
         reading = read_pullback(wiring.pullback(), options, budget)
         if reading.is_unread:  # it may read the caller's own arrays, as a method does
             passes.form.in_place = passes.form.movable()
@@ -99,8 +99,11 @@ def _readings(passes: Passes, options: Options, budget: Budget) -> Iterator[Read
             reading = reading.noting(
                 f"Not checked, having no gradient that shows: {listed(wiring.missing)}."
             )
-        if len(wirings) + len(failures) > 1 and (wiring is not fitting[0] or not reading.report):
-            others = [str(other.call) for other in wirings if other is not wiring]
+        if totals := [held.name for held in wiring.totals.values()]:
+            reading = reading.noting(f"Gradients were read from {listed(totals)}.")
+        is_usual = wiring.call is fitting[0].call
+        if len(wirings) + len(failures) > 1 and not (is_usual and reading.report):
+            others = [str(other.call) for other in wirings if other.call is not wiring.call]
             also = f" Also tried: {listed(others)}." if others and not reading.report else ""
             reading = reading.noting(f"It was read as {wiring.call}.{also}")
         yield reading

@@ -15,6 +15,13 @@ def positional(function: Function) -> list[inspect.Parameter]:
     return [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
 
 
+def takes_nothing(function: Function) -> bool:
+    try:
+        return not inspect.signature(function).parameters
+    except ValueError:
+        return False
+
+
 def required(function: Function) -> list[str]:
     return [p.name for p in positional(function) if p.default is p.empty]
 

@@ -1,5 +1,6 @@
 """Call a layer's backward pass in one way, and find each gradient that it returns or leaves."""
 
+import copy
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -27,6 +28,7 @@ class Wiring:
         self.left: dict[str, Path] = {}  # where the layer keeps it
         self.rates: dict[str, float] = {}  # at which backward stepped along it
         self.guesses: dict[str, str] = {}  # places that no name vouches for
+        self.totals: dict[str, Held] = {}  # where a layer may add up an inner layer's gradients
 
         passes.reset()
         self.arrays = passes.form.point | {
@@ -41,9 +43,9 @@ class Wiring:
             result = passes.backward(call, {}, [u.copy() for u in upstream])
             self._find_left(after := held_by(passes.owners), before, result)
             self._find_returned(result)
-            self._guess(
-                [h for h in after if not np.array_equal(before.get(h.path, np.nan), h.get())]
-            )
+            written = [h for h in after if not np.array_equal(before.get(h.path, np.nan), h.get())]
+            self._guess(written)
+            self._find_totals(written)
             if not self.found:
                 raise InputError(
                     "backward gives no gradient that can be checked: it must return one for the "
@@ -69,6 +71,12 @@ class Wiring:
             if any(np.may_share_memory(weights[n], w) for w in checked if isinstance(w, np.ndarray))
         }
         return [name for name, a in self.arrays.items() if name in wanted - views and a.ndim]
+
+    def variants(self) -> list["Wiring"]:
+        """Return it as it reads the totals, if it has any, and as it does not."""
+        outer, inner = copy.copy(self), copy.copy(self)
+        outer.left, inner.totals = self.left | {n: h.path for n, h in self.totals.items()}, {}
+        return [outer, inner] if self.totals else [self]
 
     def pullback(self) -> Pullback:
         point = {name: array for name, array in self.arrays.items() if name in self.found}
@@ -200,6 +208,28 @@ class Wiring:
             ]
             if len(alike) == 1:
                 self.left[name], self.guesses[name] = alike[0].path, alike[0].name
+
+    def _find_totals(self, written: list[Held]) -> None:
+        """A layer that is used at every step of an RNN keeps only the last step's gradient."""
+        spare = [
+            h
+            for h in written
+            if h.path not in self.left.values() and conventions.role_of(h.path[-1]) == "upstream"
+        ]
+        for name in [name for name in self.left if name in self.passes.weights]:
+            shape, depth = self.arrays[name].shape, self._depth(self.left[name])
+            alike = [h for h in spare if len(h.path) <= depth and h.get().shape == shape]
+            if free := [h for h in alike if h.name not in (t.name for t in self.totals.values())]:
+                self.totals[name] = free[0]
+                if len(alike) > 1:
+                    self.guesses[name] = free[0].name
+
+    def _depth(self, path: Path) -> int:
+        """The length of the path to the innermost layer on the way."""
+        nodes = {n: at_path(self.passes.owners, path[:n]) for n in range(1, len(path))}
+        methods = conventions.BACKWARD_METHODS
+        layers = (n for n, o in nodes.items() if any(callable(getattr(o, m, 0)) for m in methods))
+        return max(layers, default=0)
 
 
 def _chained(slope: Array, upstream: Array) -> Array:
