@@ -110,3 +110,24 @@ def test_momentum_and_statistics_come_back_as_they_were():
     assert "momentum of 0.9" in str(check_step(watched, step, np.ones(2), rate=0.1))
     assert check_gradient(watched, lambda w: 2 * w, np.ones(2))
     assert (velocity.any(), model.mean.any(), model.batches) == (False, False, 0)
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(2, "right"), (1, "wrong")])
+def test_methods_that_take_only_the_data(factor, verdict):
+    class Model:
+        def __init__(self):
+            self.w = np.array([0.3, -1.2])
+
+        def loss(self, x, y):
+            return ((x @ self.w - y) ** 2).sum()
+
+        def gradient(self, x, y):
+            return factor * x.T @ (x @ self.w - y)
+
+        def train(self, x, y):
+            self.w -= 0.1 * self.gradient(x, y)
+
+    model, data = Model(), (np.arange(6.0).reshape(3, 2), np.ones(3))
+    assert check_step(model.loss, model.train, model.w, data, rate=0.1).verdict == verdict
+    assert check_gradient(model.loss, model.gradient, model.w, data).verdict == verdict
+    assert model.w.tolist() == [0.3, -1.2]

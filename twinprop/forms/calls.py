@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from . import conventions, tree
-from .signatures import Function, positional, required, spread, takes_nothing
+from .signatures import Function, positional, required, spread, takes
 
 RATE = 0.25  # for a backward pass that learns; not 1, so that leaving it out shows
 KEPT = "kept output"  # what a loss holds beside its result, such as the softmax of its inputs
@@ -65,7 +65,7 @@ def calls(
         for p in positional(backward)
     }
     roles = {name: None if role == doubted else role for name, role in roles.items()}
-    needed = required(backward) if roles or takes_nothing(backward) else ["a", "b"]
+    needed = ["a", "b"] if not roles and takes(backward, 2) else required(backward)
     has_upstream = "upstream" in (roles.get(name) for name in needed)
     optional = {
         name: role

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import is_dataclass
+from inspect import ismethod
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from . import state, tree
 from .arrays import as_array
 from .containers import Form
 from .readings import Reading, best, conclude, read, sharing_memory
-from .signatures import Function, required, spread
+from .signatures import Function, required, spread, takes
 
 
 def check_gradient(
@@ -80,6 +81,8 @@ def calling(function: Function, params: Any, args: Any) -> Callable[[Any], Any]:
         names = required(function)
         if len(names) == len(params) + len(data) > 1 + len(data):
             return lambda p: function(*spread(p, names), *data)
+    if ismethod(function) and takes(function, len(data)) and not takes(function, 1 + len(data)):
+        return lambda p: function(*data)  # it reads its model's own arrays
     return lambda p: function(p, *data)
 
 

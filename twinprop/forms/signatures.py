@@ -15,11 +15,13 @@ def positional(function: Function) -> list[inspect.Parameter]:
     return [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
 
 
-def takes_nothing(function: Function) -> bool:
+def takes(function: Function, count: int) -> bool:
+    """Can it be called with this many arguments? One with no signature is taken on trust."""
     try:
-        return not inspect.signature(function).parameters
-    except ValueError:
-        return False
+        inspect.signature(function).bind(*range(count))
+    except (TypeError, ValueError) as error:
+        return isinstance(error, ValueError)
+    return True
 
 
 def required(function: Function) -> list[str]:
