@@ -52,9 +52,10 @@ class Passes:
         outputs = len(self._result) if isinstance(self._result, tuple | list) else 1
         inputs = len(tree.parts(self.form.params) or [None])
         kept = as_floats(self._kept())
+        is_other = kept is not None and not any(np.array_equal(kept, o) for o in self.outputs)
         offered = {
             "cache": isinstance(self._result, tuple) and outputs > 1,
-            KEPT: self.is_loss and kept is not None and not np.array_equal(kept, self.outputs[0]),
+            KEPT: self.is_loss and is_other,
         }
         found = [
             call
