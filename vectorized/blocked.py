@@ -82,17 +82,15 @@ def sgd(
 
     # A block's corrections cost as much as a few more units and inputs, so small layers get less.
     block = min(LONGEST_BLOCK, padded(min(layers[0].weights.shape) // 8 + 4, LANES))
-    memory, places = lay_out(layers, [block] + [LANES] * (len(layers) - 1))
-    first = held(memory, places, 0)
-    stepped = [parameters(held(memory, places, n)) for n in range(len(layers))]
+    memory, places, views = lay_out(layers, [block] + [LANES] * (len(layers) - 1))
+    first, stepped = views[0], [parameters(h) for h in views]
     blank = _blank(x, first.units)
     if blank:
         first.own[S, : first.units] = stepped[0].weights.sum(axis=0)
 
     starts = np.arange(0, padded(first.inputs, LINE), LANES, dtype=np.uint32)
-    lit = Lit(
-        np.full(len(starts), -1), np.tile(starts, (block // 2, 1)), np.full(block // 2, len(starts))
-    )
+    pairs, vectors = block // 2, len(starts)
+    lit = np.full(vectors, -1), np.full((pairs, vectors), starts), np.full(pairs, vectors)
     settings = blank is not None, blank or 0.0, float(rate), rule == "book"
     given = memory, places, lit, x, y, *settings
     try:
@@ -110,12 +108,13 @@ def sgd(
 
 def _blank(x: Array, units: int) -> float | None:
     """Return the value of an input that is not lit, or None if too few are for skipping to pay."""
-    some = np.sort(x[:8], axis=None)
-    if not some.size:
+    if not (some := x[:4].ravel()).size:
         return None
-    middle = some[len(some) // 2]  # a value that most inputs have is their median
-    blank = float(middle) if np.mean(some == middle) > 0.5 and abs(middle) <= 1 else 0.0
-    return blank if np.mean(some == blank) * padded(units, LANES) > SURVEY else None
+    middle = np.partition(some, some.size // 2)[some.size // 2]  # most inputs' value, if any is
+    is_common = np.count_nonzero(some == middle) > some.size / 2 and abs(middle) <= 1
+    blank = float(middle) if is_common else 0.0
+    share = np.count_nonzero(some == blank) / some.size
+    return blank if share * padded(units, LANES) > SURVEY else None
 
 
 def _frozen(data: Array) -> Array:
@@ -129,7 +128,7 @@ def _frozen(data: Array) -> Array:
 def _descend(
     memory: Array,
     places: Counts,
-    lit: Lit,
+    unsurveyed: tuple[Counts, NDArray[np.uint32], Counts],  # numba is slow to take a named tuple
     x: Array,
     y: Array,
     skips: bool,
@@ -137,7 +136,7 @@ def _descend(
     rate: float,
     book: bool,
 ) -> None:
-    first, depth = held(memory, places, 0), len(places) - 1
+    first, depth, lit = held(memory, places, 0), len(places) - 1, Lit(*unsurveyed)
     outputs, last = held(memory, places, depth).wa, held(memory, places, depth - 1)
 
     for start in range(0, len(x), len(first.z)):

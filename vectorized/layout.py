@@ -46,8 +46,8 @@ def held(memory: Array, places: Counts, n: int) -> Held:
     )
 
 
-def lay_out(layers: Sequence[Layer], blocks: Sequence[int]) -> tuple[Array, Counts]:
-    """Return the memory and the table that `held` reads, with the layers copied in.
+def lay_out(layers: Sequence[Layer], blocks: Sequence[int]) -> tuple[Array, Counts, list[Held]]:
+    """Copy the layers in. Return the memory and the table that `held` reads, and what it finds.
 
     One more layer, of no units, follows them. Its inputs are the network's outputs.
     """
@@ -64,13 +64,13 @@ def lay_out(layers: Sequence[Layer], blocks: Sequence[int]) -> tuple[Array, Coun
 
     room = np.zeros(at + LINE)
     memory, places = room[-room.ctypes.data // room.itemsize % LINE :], np.array(table, np.intp)
-    for n, layer in enumerate(layers):
-        h = held(memory, places, n)
+    views = [held(memory, places, n) for n in range(len(layers))]
+    for h, layer in zip(views, layers, strict=True):
         h.own[IS_UNIT, : h.units] = 1
         for view, given in zip(parameters(h), layer, strict=True):
             if view is not None:
                 view[:] = given
-    return memory, places
+    return memory, places, views
 
 
 def parameters(h: Held) -> Layer:
