@@ -3,8 +3,7 @@
 import functools
 import re
 from collections.abc import Callable
-from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 import vectorized
 from twinprop import Model, read_data
 from twinprop.training.engines import ENGINES
-from twinprop.training.loops import interpreted, loops_of
+from twinprop.training.loops import copied, interpreted, loops_of
 from twinprop.training.recipe import make_recipe
 
 from .hoisted import BACKWARD
@@ -58,10 +57,7 @@ def loops_call(loops: Any, task: str, work: Work) -> Call:
 @functools.cache
 def unchecked(loops: Any) -> Any:
     """A copy of the compiled loops without their shape checks, which are no part of the work."""
-    copy = ModuleType(loops.__name__)
-    copy.__package__ = loops.__package__
-    source = re.sub(r"(?m)^@shapes.*\n", "", Path(loops.__file__).read_text("utf-8"))
-    exec(source, vars(copy))
+    copy = copied(loops, lambda source: re.sub(r"(?m)^@shapes.*\n", "", source))
     copy.Parameters = loops.Parameters
     return copy
 

@@ -1,5 +1,6 @@
 import sys
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -44,3 +45,9 @@ def no_lines():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("twinprop.forms.readings.name_lines", lambda problem, report, *_: report)
         yield
+
+
+@pytest.fixture
+def reseed(request):
+    """Restart the module's `rng`, so that a test draws the same numbers alone as among others."""
+    request.module.rng.bit_generator.state = np.random.default_rng(0).bit_generator.state

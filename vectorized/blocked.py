@@ -82,7 +82,7 @@ def sgd(
 
     # A block's corrections cost as much as a few more units and inputs, so small layers get less.
     block = min(LONGEST_BLOCK, padded(min(layers[0].weights.shape) // 8 + 4, LANES))
-    memory, places, views = lay_out(layers, [block] + [LANES] * (len(layers) - 1))
+    memory, places, views = lay_out(layers, block)
     first, stepped = views[0], [parameters(h) for h in views]
     blank = _blank(x, first.units)
     if blank:

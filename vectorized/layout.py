@@ -46,14 +46,14 @@ def held(memory: Array, places: Counts, n: int) -> Held:
     )
 
 
-def lay_out(layers: Sequence[Layer], blocks: Sequence[int]) -> tuple[Array, Counts, list[Held]]:
+def lay_out(layers: Sequence[Layer], first_block: int) -> tuple[Array, Counts, list[Held]]:
     """Copy the layers in. Return the memory and the table that `held` reads, and what it finds.
 
     One more layer, of no units, follows them. Its inputs are the network's outputs.
     """
     outputs = Layer(np.empty((layers[-1].weights.shape[1], 0)))
-    table, at = [], 0
-    for (weights, thresholds), block in zip([*layers, outputs], [*blocks, LANES], strict=True):
+    blocks, table, at = [first_block] + [LANES] * len(layers), [], 0
+    for (weights, thresholds), block in zip([*layers, outputs], blocks, strict=True):
         inputs, units = weights.shape
         rows, size = padded(units + block, LANES), padded(units + block, LINE)
         row = padded(inputs, LINE)

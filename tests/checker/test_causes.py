@@ -5,12 +5,8 @@ import pytest
 
 from twinprop import check_autodiff, check_gradient, check_layer, check_step
 
+pytestmark = pytest.mark.usefixtures("reseed")
 rng = np.random.default_rng(0)
-
-
-@pytest.fixture(autouse=True)
-def reseed():
-    rng.bit_generator.state = np.random.default_rng(0).bit_generator.state
 
 
 def said(report):

@@ -9,12 +9,8 @@ import pytest
 import twinprop
 from twinprop import InputError, check_autodiff, check_gradient, check_layer
 
+pytestmark = pytest.mark.usefixtures("reseed")
 rng = np.random.default_rng(0)
-
-
-@pytest.fixture(autouse=True)
-def reseed():
-    rng.bit_generator.state = np.random.default_rng(0).bit_generator.state
 
 
 both_ways = pytest.mark.parametrize("factor, verdict", [(1, "right"), (3, "wrong")])

@@ -11,12 +11,8 @@ import twinprop
 from reference import gamma_theta, three_layer
 from twinprop.testing import check_network
 
+pytestmark = pytest.mark.usefixtures("reseed")
 rng = np.random.default_rng(0)
-
-
-@pytest.fixture(autouse=True)
-def reseed():
-    rng.bit_generator.state = np.random.default_rng(0).bit_generator.state
 
 
 def loops(x, w, short=0):

@@ -67,7 +67,9 @@ class Evaluator:
 
     def loss_at(self, x: Vector) -> float:
         """Return the loss at another point, which a move from a huge one would miss by rounding."""
-        return self._loss_or_nan(np.where(np.isfinite(self._point), x, self._point))
+        flat = x.copy()
+        flat[self.held] = self._point[self.held]
+        return self._loss_or_nan(flat)
 
     def gradient_near(self, move: Vector) -> Vector:
         try:

@@ -74,9 +74,12 @@ class Wiring:
 
     def variants(self) -> list["Wiring"]:
         """Return it as it reads the totals, if it has any, and as it does not."""
+        if not self.totals:
+            return [self]
         outer, inner = copy.copy(self), copy.copy(self)
-        outer.left, inner.totals = self.left | {n: h.path for n, h in self.totals.items()}, {}
-        return [outer, inner] if self.totals else [self]
+        outer.left = self.left | {name: held.path for name, held in self.totals.items()}
+        inner.totals = {}
+        return [outer, inner]
 
     def pullback(self) -> Pullback:
         point = {name: array for name, array in self.arrays.items() if name in self.found}

@@ -61,16 +61,20 @@ def _cache_on_disk(module: ModuleType) -> None:
                     layer.enable_caching()
 
 
-def interpreted(module: Any, edit: Callable[[str], str] = lambda source: source) -> Any:
-    """Return a copy of a reference module that runs without numba, callees too."""
+def copied(module: Any, edit: Callable[[str], str]) -> Any:
+    """Run a reference module's source again, as `edit` leaves it, into a module of its own."""
     copy = ModuleType(module.__name__)
     copy.__package__ = module.__package__
+    source = edit(Path(module.__file__).read_text("utf-8"))
+    exec(compile(source, module.__file__, "exec"), vars(copy))
+    return copy
+
+
+def interpreted(module: Any, edit: Callable[[str], str] = lambda source: source) -> Any:
+    """Return a copy of a reference module that runs without numba, callees too."""
     with _numba_setting("DISABLE_JIT", True):
-        exec(
-            compile(edit(Path(module.__file__).read_text("utf-8")), module.__file__, "exec"),
-            vars(copy),
-        )
-    vars(copy)["sigmoid"] = getattr(module.sigmoid, "py_func", module.sigmoid)
+        copy = copied(module, edit)
+    copy.sigmoid = getattr(module.sigmoid, "py_func", module.sigmoid)
     return copy
 
 

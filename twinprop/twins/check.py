@@ -13,10 +13,11 @@ from ..checker.budget import Budget, OutOfTime
 from ..checker.check import Options
 from ..checker.verdict import UNFINISHED
 from ..errors import InputError, printable
+from ..forms.signatures import Function
 from ..report.report import Report
 from ..report.text import Wording
 from ..report.values import ArrayReport, Cause
-from .comparator import Function, Twins
+from .comparator import Twins
 from .shrink import smaller_sizes, smallest_failure
 
 WORDING = Wording(

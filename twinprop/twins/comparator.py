@@ -7,7 +7,7 @@ how far rounding alone can set the twins apart.
 
 import copy
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from ..checker.problem import EPS, Array, signed
 from ..differences.noise import FOURTH, POINTS
 from ..forms import tree
 from ..forms.arrays import as_array, as_floats, like
+from ..forms.signatures import Function
 from ..report.values import ArrayReport, Cause, Finding
 from ..thresholds import APPROXIMATE, SHARP, TWIN_ROUNDINGS
 from .patterns import judge_pair
@@ -28,7 +29,6 @@ RANDOM = Finding(
     Cause.RANDOM, "changes from call to call: is it random, or is something not reset?"
 )
 
-Function = Callable[..., Any]
 Pairs = dict[str, tuple[Any, Any]]
 
 
