@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import vectorized
 from twinprop.testing import layer_stacks
 from twinprop.training.engines import ENGINES
-from vectorized import Layer
+from vectorized import Layer, blanks
 
 from .helpers import ROOT, assert_close, python
 
@@ -26,7 +26,7 @@ def test_sgd_makes_the_plain_steps_at_any_depth(stack, rate, rule):
     assert_close(stack, before, 0)
 
 
-@pytest.mark.parametrize("widths", [(131, 67, 35, 3), (9, 130, 2), (70, 1)])
+@pytest.mark.parametrize("widths", [(131, 67, 35, 3), (9, 130, 2), (70, 1), (530, 21, 2)])
 def test_sgd_on_widths_that_fill_vectors_unevenly(widths):
     rng = np.random.default_rng(0)
     shapes = itertools.pairwise(widths)
@@ -49,7 +49,9 @@ def test_sgd_has_an_exact_sigmoid_everywhere():
     assert (np.abs(found - expected) <= 1e-14 * expected + 5e-16 * (z > 0)).all()
 
 
-def test_sgd_does_not_hide_nan():
+@pytest.mark.parametrize("blank", [None, 0.0])
+def test_sgd_does_not_hide_nan(monkeypatch, blank):
+    monkeypatch.setattr(blanks, "worth_skipping", lambda x, units: blank)
     layers = [Layer(np.ones((2, 1)))]
     assert np.isnan(vectorized.sgd(layers, np.array([[np.nan, 1]]), np.ones((1, 1)), 1)[0][0]).all()
 
@@ -93,26 +95,39 @@ def test_imports_stay_apart(statement, absent):
     ("widths", "blank", "rule"),
     [
         ((784, 9, 2), 0.0, "book"),
-        ((784, 9, 2), -0.42, "gradient"),
+        ((784, 17, 2), -0.42, "gradient"),  # one column too many for a short strip
         ((783, 5), 0.01, "gradient"),
-        ((421, 163, 7, 2), 0.01, "book"),  # the longest block
+        ((421, 65, 7, 2), 0.01, "book"),  # the longest block
+        ((64, 56, 3), 0.0, "gradient"),  # a whole word of bits
+        ((3, 1), 0.0, "gradient"),
     ],
 )
-def test_sgd_skips_blank_inputs_and_makes_the_same_steps(bundled, widths, blank, rule):
+def test_sgd_skips_blank_inputs_and_makes_the_same_steps(bundled, monkeypatch, widths, blank, rule):
+    monkeypatch.setattr(blanks, "worth_skipping", lambda x, units: blank)
     rng = np.random.default_rng(0)
     shapes = itertools.pairwise(widths)
     layers = [Layer(rng.normal(0, 0.1, shape), rng.normal(size=shape[1])) for shape in shapes]
     x, y = bundled.train.pixels[:59, -widths[0] :] / 255 + blank, rng.random((59, widths[-1]))
-    x[8:16], x[20] = blank, rng.random(widths[0])
+    x[8:16], x[20], x[9, min(63, widths[0] - 1)] = blank, rng.random(widths[0]), 1
     assert_close(
         vectorized.sgd(layers, x, y, 0.1, rule=rule),
         ENGINES["numpy"](None, layers, x, y, 0.1, rule),
     )
 
 
+def test_blanks_are_skipped_only_where_that_pays(bundled):
+    x, dense = bundled.train.pixels / 255, np.random.default_rng(0).random((99, 784))
+    assert blanks.worth_skipping(x, 200) == 0
+    assert blanks.worth_skipping(x * 0.99 + 0.01, 200) == 0.01
+    assert blanks.worth_skipping(x, 4) is None
+    assert blanks.worth_skipping(x[:, :8], 200) is None
+    assert blanks.worth_skipping(np.vstack([x[:9], dense]), 200) is None
+    assert blanks.worth_skipping(x + 1e6, 200) is None  # (31) would cancel away six digits
+
+
 def test_sgd_with_the_registers_of_the_other_kind_of_processor(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    tests = [__file__, "-p", "no:cacheprovider", "-k", "unevenly or skips or sigmoid"]
+    tests = [__file__, "-p", "no:cacheprovider", "-k", "unevenly or skip or sigmoid"]
     swap = "import vectorized.pieces as p; p.LANES = {4: 8, 8: 4}[p.LANES]"
     done = python("-c", f"{swap}; import pytest; raise SystemExit(pytest.main({tests}))", cwd=ROOT)
     assert done.returncode == 0, done.stdout

@@ -16,6 +16,7 @@ from .pieces import LANES, LINE, matrix
 Counts = NDArray[np.intp]
 # The rows of `Held.own`, and their count. IS_UNIT is 0 in the padding. (31) has u, S and ink.
 THETA, IS_UNIT, ERROR, U, S, INK, OWN = range(7)
+STRIP = 40  # columns of a turned layer that are summed at once: ten registers of four
 
 
 class Held(NamedTuple):
@@ -46,25 +47,34 @@ def held(memory: Array, places: Counts, n: int) -> Held:
     )
 
 
-def lay_out(layers: Sequence[Layer], first_block: int) -> tuple[Array, Counts, list[Held]]:
+def lay_out(
+    layers: Sequence[Layer], first_block: int, turned: bool
+) -> tuple[Array, Counts, list[Held]]:
     """Copy the layers in. Return the memory and the table that `held` reads, and what it finds.
 
-    One more layer, of no units, follows them. Its inputs are the network's outputs.
+    One more layer, of no units, follows them. Its inputs are the network's outputs. A turned
+    first layer holds the transpose of its `wa`.
     """
     outputs = Layer(np.empty((layers[-1].weights.shape[1], 0)))
-    blocks, table, at = [first_block] + [LANES] * len(layers), [], 0
-    for (weights, thresholds), block in zip([*layers, outputs], blocks, strict=True):
+    table, at = [], 0
+    for n, (weights, thresholds) in enumerate([*layers, outputs]):
+        block = LANES if n else first_block
         inputs, units = weights.shape
         rows, size = padded(units + block, LANES), padded(units + block, LINE)
         row = padded(inputs, LINE)
+        if turned and n == 0:
+            rows = inputs
+            row = size = padded(units + block, STRIP)
         if block > LANES:  # an odd number of lines keeps a long block's rows apart in the cache
-            row |= LINE
+            row, size = row | LINE, size | LINE
         table.append((inputs, units, thresholds is not None, at, rows, row, block, size))
         at += rows * row + (2 * block + OWN) * size
 
     room = np.zeros(at + LINE)
     memory, places = room[-room.ctypes.data // room.itemsize % LINE :], np.array(table, np.intp)
     views = [held(memory, places, n) for n in range(len(layers))]
+    if turned:
+        views[0] = views[0]._replace(wa=views[0].wa.T)
     for h, layer in zip(views, layers, strict=True):
         h.own[IS_UNIT, : h.units] = 1
         for view, given in zip(parameters(h), layer, strict=True):

@@ -1,13 +1,14 @@
-"""How numba compiles the functions of pieces.py: a piece is a list of LLVM vectors, one a row.
+"""How numba compiles the functions of pieces.py: a piece is a list of LLVM vectors, one a line.
 
 Left to itself, the compiler checks every short loop for overlap and for a remainder, which costs
 more than the loop, and it does not keep a block of sums in registers.
 """
 
 import functools
+import itertools
 import operator
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -19,7 +20,7 @@ from . import pieces
 from .pieces import LANES, LINE
 
 F = TypeVar("F", bound=Callable[..., Any])
-Rows = list[Any]
+Vectors = list[Any]
 
 _numba: Any = numba
 _types, _extending, _cgutils = _numba.types, _numba.extending, _numba.core.cgutils
@@ -45,13 +46,23 @@ def inlined(function: F) -> F:
 
 class _Piece(_types.Type):  # type: ignore[misc, name-defined]
     def __init__(self, rows: int, columns: int) -> None:
-        self.rows, self.columns, self.row = rows, columns, ir.VectorType(_DOUBLE, columns)
+        self.rows, self.columns = rows, columns
+        self.line = ir.VectorType(_DOUBLE, min(columns, LINE))
+        self.corners = list(itertools.product(range(rows), range(0, columns, LINE)))
         super().__init__(f"piece({rows}, {columns})")
+
+
+class _Lines(list[Any]):
+    """The vectors of a piece, with its type."""
+
+    def __init__(self, kind: _Piece, lines: Iterable[Any]) -> None:
+        super().__init__(lines)
+        self.kind = kind
 
 
 _extending.register_model(_Piece)(
     lambda manager, kind: _extending.models.PrimitiveModel(
-        manager, kind, ir.ArrayType(kind.row, kind.rows)
+        manager, kind, ir.ArrayType(kind.line, len(kind.corners))
     )
 )
 
@@ -75,7 +86,7 @@ def _lowers(function: Any, typer: Any, *overloads: Any) -> Callable[[F], F]:
 
 def _unpack(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     if isinstance(kind, _Piece):
-        return _cgutils.unpack_tuple(builder, value)
+        return _Lines(kind, _cgutils.unpack_tuple(builder, value))
     if isinstance(kind, _types.Array):
         return kind, context.make_array(kind)(context, builder, value)
     if isinstance(kind, _types.Integer):
@@ -86,25 +97,42 @@ def _unpack(context: Any, builder: Any, kind: Any, value: Any) -> Any:
 # Memory. No bounds are checked.
 
 
-def _address(context: Any, builder: Any, m: Any, i: Any, down: int, j: Any, row: Any) -> Any:
-    at = _cgutils.get_item_pointer(context, builder, *m, [builder.add(i, i.type(down)), j])
-    return builder.bitcast(at, row.as_pointer())
+def _constant_shape(rows: Any, columns: Any) -> _Piece | None:
+    """numba asks twice, the second time with the constants' values."""
+    is_known = all(isinstance(n, _types.Literal) for n in (rows, columns))
+    return _Piece(rows.literal_value, columns.literal_value) if is_known else None
 
 
-@_lowers(pieces.vector, lambda m, i, j: _Piece(1, LANES))
+def _addresses(context: Any, builder: Any, kind: _Piece, m: Any, i: Any, j: Any) -> Iterable[Any]:
+    for down, across in kind.corners:
+        index = [builder.add(i, i.type(down)), builder.add(j, j.type(across))]
+        at = _cgutils.get_item_pointer(context, builder, *m, index)
+        yield builder.bitcast(at, kind.line.as_pointer())
+
+
+@_lowers(pieces.piece, lambda m, i, j, rows, columns: _constant_shape(rows, columns))
 @_lowers(pieces.column, lambda m, i, j: _Piece(LANES, 1))
-@_lowers(pieces.square, lambda m, i, j: _Piece(LANES, LANES))
 @_lowers(pieces.line, lambda m, i, j: _Piece(1, LINE))
 @_lowers(pieces.patch, lambda m, i, j: _Piece(LANES, LINE))
-def _load(context: Any, builder: Any, kind: _Piece, m: Any, i: Any, j: Any) -> Rows:
-    places = [_address(context, builder, m, i, down, j, kind.row) for down in range(kind.rows)]
-    return [builder.load(at, align=8) for at in places]
+def _load(context: Any, builder: Any, kind: _Piece, m: Any, i: Any, j: Any, *shape: Any) -> Vectors:
+    return [builder.load(at, align=8) for at in _addresses(context, builder, kind, m, i, j)]
 
 
-@_lowers(pieces.store, lambda m, i, j, piece: _types.none)
-def _store(context: Any, builder: Any, kind: Any, m: Any, i: Any, j: Any, piece: Rows) -> Any:
-    for down, row in enumerate(piece):
-        builder.store(row, _address(context, builder, m, i, down, j, row.type), align=8)
+@_lowers(pieces.store, lambda m, i, j, values: _types.none)
+def _store(context: Any, builder: Any, kind: Any, m: Any, i: Any, j: Any, piece: _Lines) -> Any:
+    for line, at in zip(piece, _addresses(context, builder, piece.kind, m, i, j), strict=True):
+        builder.store(line, at, align=8)
+    return context.get_dummy_value()
+
+
+@_lowers(pieces.prefetch, lambda m, i, j: _types.none)
+def _prefetch(context: Any, builder: Any, kind: Any, m: Any, i: Any, j: Any) -> Any:
+    at = builder.bitcast(
+        _cgutils.get_item_pointer(context, builder, *m, [i, j]), _cgutils.voidptr_t
+    )
+    args = [at, _INT32(0), _INT32(2), _INT32(1)]  # to be read, into the second cache, as data
+    shape = ir.FunctionType(ir.VoidType(), [arg.type for arg in args])
+    builder.call(_cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch"), args)
     return context.get_dummy_value()
 
 
@@ -121,11 +149,6 @@ def _matrix(context: Any, builder: Any, kind: Any, memory: Any, start: Any, *sha
 # Entry by entry.
 
 
-def _constant_shape(rows: Any, columns: Any) -> _Piece | None:
-    is_known = isinstance(rows, _types.Literal)  # numba asks again, with the constants' values
-    return _Piece(rows.literal_value, columns.literal_value) if is_known else None
-
-
 def _joint_shape(a: Any, b: Any) -> _Piece | None:
     found = [kind for kind in (a, b) if isinstance(kind, _Piece)]
     return _Piece(max(p.rows for p in found), max(p.columns for p in found)) if found else None
@@ -135,15 +158,16 @@ def _pick(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(a, b, ir.VectorType(_INT32, len(lanes))(lanes))
 
 
-def _broadcast(builder: Any, value: Any, kind: _Piece) -> Rows:
+def _broadcast(builder: Any, value: Any, kind: _Piece) -> Vectors:
     if not isinstance(value, list):
         value = [builder.insert_element(ir.VectorType(_DOUBLE, 1)(None), value, _INT32(0))]
-    if value[0].type != kind.row:
-        value = [_pick(builder, row, row, [0] * kind.columns) for row in value]
-    return list(value * (kind.rows // len(value)))
+    if value[0].type != kind.line:
+        across = range(0, kind.columns, LINE)
+        value = [_pick(builder, one, one, [0] * kind.line.count) for one in value for _ in across]
+    return list(value * (len(kind.corners) // len(value)))
 
 
-def _arithmetic(name: str, context: Any, builder: Any, kind: _Piece, a: Any, b: Any) -> Rows:
+def _arithmetic(name: str, context: Any, builder: Any, kind: _Piece, a: Any, b: Any) -> Vectors:
     """The flag lets a product and a sum fuse. Nothing is reordered, and NaN keeps working."""
     pairs = zip(_broadcast(builder, a, kind), _broadcast(builder, b, kind), strict=True)
     return [getattr(builder, name)(*pair, flags=["contract"]) for pair in pairs]
@@ -158,12 +182,12 @@ for _operator, _instruction in _OPERATORS.items():
 
 
 @_lowers(pieces.zeros, _constant_shape)
-def _zeros(context: Any, builder: Any, kind: _Piece, *shape: Any) -> Rows:
-    return [kind.row(None)] * kind.rows
+def _zeros(context: Any, builder: Any, kind: _Piece, *shape: Any) -> Vectors:
+    return [kind.line(None)] * len(kind.corners)
 
 
-@_lowers(pieces.clip, lambda piece, bound: piece)
-def _clip(context: Any, builder: Any, kind: _Piece, piece: Rows, bound: Any) -> Rows:
+@_lowers(pieces.clip, lambda values, bound: values)
+def _clip(context: Any, builder: Any, kind: _Piece, piece: Vectors, bound: Any) -> Vectors:
     [row] = piece
     for beyond, limit in (">", bound), ("<", builder.fneg(bound)):
         [limits] = _broadcast(builder, limit, kind)
@@ -172,48 +196,40 @@ def _clip(context: Any, builder: Any, kind: _Piece, piece: Rows, bound: Any) -> 
 
 
 @_lowers(pieces.exp2, lambda whole: whole)
-def _exp2(context: Any, builder: Any, kind: _Piece, whole: Rows) -> Rows:
-    exponent = builder.fadd(*whole, kind.row([2.0**52 + 1023] * LINE))  # lands in the lowest bits
+def _exp2(context: Any, builder: Any, kind: _Piece, whole: Vectors) -> Vectors:
+    exponent = builder.fadd(*whole, kind.line([2.0**52 + 1023] * LINE))  # lands in the lowest bits
     bits = builder.bitcast(exponent, ir.VectorType(_INT64, LINE))
-    return [builder.bitcast(builder.shl(bits, bits.type([52] * LINE)), kind.row)]
+    return [builder.bitcast(builder.shl(bits, bits.type([52] * LINE)), kind.line)]
 
 
 # Along rows and columns.
 
 
-def _reduce_rows(builder: Any, join: Any, piece: Rows) -> Any:
-    """Return a vector whose lane t joins all of row t. Each round merges the rows in pairs."""
+@_lowers(pieces.row_sums, lambda values: _Piece(1, LANES))
+def _row_sums(context: Any, builder: Any, kind: _Piece, piece: Vectors) -> Vectors:
+    """Each round merges the rows in pairs, until lane t of the last holds all of row t."""
 
     def merge(a: Any, b: Any, lanes: list[int], apart: int) -> Any:
-        return join(_pick(builder, a, b, lanes), _pick(builder, a, b, [n + apart for n in lanes]))
+        partners = [n + apart for n in lanes]
+        return builder.fadd(_pick(builder, a, b, lanes), _pick(builder, a, b, partners))
 
-    if piece[0].type.count > LANES:
+    if LINE > LANES:
         piece = [merge(row, row, list(range(LANES)), LANES) for row in piece]
     while len(piece) > 1:
         step = LANES // len(piece)
         lanes = [n + LANES - step if n & step else n for n in range(LANES)]
         piece = [merge(a, b, lanes, step) for a, b in zip(piece[::2], piece[1::2], strict=True)]
-    return piece[0]
+    return piece
 
 
-@_lowers(pieces.row_sums, lambda piece: _Piece(1, LANES))
-def _row_sums(context: Any, builder: Any, kind: _Piece, piece: Rows) -> Rows:
-    return [_reduce_rows(builder, builder.fadd, piece)]
-
-
-@_lowers(pieces.add_rows, lambda sums, piece: sums)
-def _add_rows(context: Any, builder: Any, kind: _Piece, sums: Rows, piece: Rows) -> Rows:
+@_lowers(pieces.add_rows, lambda sums, values: sums)
+def _add_rows(context: Any, builder: Any, kind: _Piece, sums: Vectors, piece: Vectors) -> Vectors:
     return [functools.reduce(functools.partial(builder.fadd, flags=["contract"]), sums + piece)]
 
 
-@_lowers(pieces.lit_rows, lambda piece: _types.intp)
-def _lit_rows(context: Any, builder: Any, kind: Any, piece: Rows) -> Any:
-    whole = ir.VectorType(_INT64, LANES)
-    bits = _reduce_rows(builder, builder.or_, [builder.bitcast(row, whole) for row in piece])
-    is_lit = builder.icmp_unsigned("!=", bits, whole(None))
-    return builder.zext(builder.bitcast(is_lit, ir.IntType(LANES)), context.get_value_type(kind))
-
-
-@_lowers(pieces.lowest_bit, lambda bits: _types.intp)
-def _lowest_bit(context: Any, builder: Any, kind: Any, bits: Any) -> Any:
-    return builder.cttz(bits, ir.IntType(1)(True))
+@_lowers(pieces.take_lowest, lambda bits: _types.UniTuple(_types.intp, 2))
+def _take_lowest(context: Any, builder: Any, kind: Any, bits: Any) -> list[Any]:
+    return [
+        builder.cttz(bits, ir.IntType(1)(True)),
+        builder.and_(bits, builder.sub(bits, _INT64(1))),
+    ]

@@ -18,56 +18,54 @@ LANES = 8 if _is_native and binding.get_host_cpu_features().get("avx512f") else 
 LINE = 8  # numbers in a cache line
 
 
-def vector(m: Array, i: int, j: int) -> Array:
-    return m[i, j : j + LANES].reshape(1, LANES).copy()
+def piece(m: Array, i: int, j: int, rows: int, columns: int) -> Array:
+    """The shape must be a constant, and `columns` under a line or whole lines."""
+    return m[i : i + rows, j : j + columns].reshape(rows, columns).copy()
 
 
 def column(m: Array, i: int, j: int) -> Array:
-    return m[i : i + LANES, j].reshape(LANES, 1).copy()
-
-
-def square(m: Array, i: int, j: int) -> Array:
-    return m[i : i + LANES, j : j + LANES].reshape(LANES, LANES).copy()
+    return piece(m, i, j, LANES, 1)
 
 
 def line(m: Array, i: int, j: int) -> Array:
-    return m[i, j : j + LINE].reshape(1, LINE).copy()
+    return piece(m, i, j, 1, LINE)
 
 
 def patch(m: Array, i: int, j: int) -> Array:
     """Eight registers: as many sums as must be under way to keep two multipliers busy."""
-    return m[i : i + LANES, j : j + LINE].reshape(LANES, LINE).copy()
+    return piece(m, i, j, LANES, LINE)
 
 
 def zeros(rows: int, columns: int) -> Array:
     return np.zeros((rows, columns))
 
 
-def store(m: Array, i: int, j: int, piece: Array) -> None:
-    m[i : i + len(piece), j : j + piece.shape[1]] = piece
+def store(m: Array, i: int, j: int, values: Array) -> None:
+    m[i : i + len(values), j : j + values.shape[1]] = values
 
 
-def row_sums(piece: Array) -> Array:
-    """Return the sums of the rows of a square or patch, as a vector."""
-    return np.reshape(piece.sum(axis=1), (1, LANES))
+def prefetch(m: Array, i: int, j: int) -> None:
+    """Start a line on its way to the cache. It need not exist."""
 
 
-def add_rows(sums: Array, piece: Array) -> Array:
+def row_sums(values: Array) -> Array:
+    """Return the sums of the rows of a patch, as one row."""
+    return np.reshape(values.sum(axis=1), (1, LANES))
+
+
+def add_rows(sums: Array, values: Array) -> Array:
     """Return a line plus every row of a patch."""
-    return sums + np.reshape(piece.sum(axis=0), (1, LINE))
+    return sums + np.reshape(values.sum(axis=0), (1, LINE))
 
 
-def lit_rows(piece: Array) -> int:
-    """Return a bit for each row of a square that is not all zero. Compiled, -0.0 counts as lit."""
-    return sum(1 << t for t, row in enumerate(piece) if row.any())
+def take_lowest(bits: int) -> tuple[int, int]:
+    """Return where the lowest bit of a word is, and the word without it."""
+    word = int(bits) % 2**64
+    return (word & -word).bit_length() - 1, word & word - 1
 
 
-def lowest_bit(bits: int) -> int:
-    return int(bits & -bits).bit_length() - 1
-
-
-def clip(piece: Array, bound: float) -> Array:
-    return np.clip(piece, -bound, bound)
+def clip(values: Array, bound: float) -> Array:
+    return np.clip(values, -bound, bound)
 
 
 def exp2(whole: Array) -> Array:
