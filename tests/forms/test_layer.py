@@ -315,3 +315,103 @@ def test_a_layers_own_delta_is_not_taken_for_a_total():
             return up @ self.params["W"].T
 
     assert check_layer(Dense(), np.arange(9.0).reshape(3, 3) ** 2).arrays["W"].cause == "sign"
+
+
+class Squashing:
+    def forward(self, x):
+        self.y = np.tanh(x)
+        return self.y
+
+    def backward(self, eta):
+        return self.factor * eta * (1 - self.y**2)
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "right"), (3, "wrong")])
+def test_eta_may_be_the_upstream_gradient(factor, verdict):
+    layer = Squashing()
+    layer.factor = factor
+    report = check_layer(layer, INPUTS[0])
+    assert report.verdict == verdict
+    assert report or "3.00 times too large" in report.arrays["inputs"].reason
+
+
+def leaky(z, alpha=0.1):
+    return np.where(z > 0, z, alpha * z)
+
+
+@pytest.mark.parametrize(
+    ("backward", "verdict"),
+    [
+        (lambda next_dz, z, alpha=0.1: np.where(z > 0, 1, alpha) * next_dz, "right"),
+        (lambda next_dz, z, alpha: np.where(z > 0, 1, alpha) * next_dz, "right"),
+        (lambda next_dz, z, alpha=0.2: np.where(z > 0, 1, alpha) * next_dz, "wrong"),
+    ],
+)
+def test_a_setting_that_both_passes_take_is_not_a_learning_rate(backward, verdict):
+    assert check_layer(leaky, backward, INPUTS[0]).verdict == verdict
+
+
+class Centring:
+    def forward(self, x, training=False):
+        return x - x.mean(axis=0) if training else x
+
+    def backward(self, dout):
+        return dout - dout.mean(axis=0)
+
+
+class Insisting(Centring):
+    def forward(self, x, is_train):
+        return super().forward(x, is_train)
+
+
+def test_a_layer_is_told_that_it_is_training_unless_the_caller_says_otherwise():
+    assert check_layer(Centring(), INPUTS[0])
+    assert check_layer(Insisting(), INPUTS[0])
+    assert check_layer(Centring(), (INPUTS[0], False)).verdict == "wrong"
+
+
+class Silent:
+    def __init__(self):
+        self.W = INPUTS[1].copy()
+
+    def forward(self, A):
+        self.A, self.Z = A, A @ self.W
+
+    def backward(self, upstream):
+        self.dA, self.dW = product_backward(self.A, self.W, upstream)
+
+
+def test_an_output_kept_as_z_beside_an_input_kept_as_a():
+    report = check_layer(Silent(), INPUTS[0])
+    assert report and list(report.arrays) == ["inputs", "W"]
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "right"), (2, "wrong")])
+def test_results_of_forward_that_get_no_gradient(factor, verdict):
+    def forward(x, gain, cache):
+        return x * gain, (x, gain), 0.9 * cache + 0.1 * x.mean(axis=0)
+
+    def backward(dout, cache):
+        x, gain = cache
+        return dout * gain, factor * (dout * x).sum(axis=0)
+
+    report = check_layer(forward, backward, (INPUTS[0], INPUTS[0][:1] + 1, np.zeros(4)))
+    assert [a.verdict for a in report.arrays.values()] == ["right", verdict]
+    assert "for outputs[0] alone" in str(report.hints) and "inputs[2]" in str(report.hints)
+
+
+def test_several_caches_after_the_output():
+    def forward(x):
+        scale = 1 / np.linalg.norm(x, axis=1, keepdims=True)
+        return x * scale, x * scale, scale
+
+    def backward(dout, unit, scale):
+        return scale * (dout - unit * (dout * unit).sum(axis=1, keepdims=True))
+
+    assert check_layer(forward, backward, INPUTS[0])
+
+
+@pytest.mark.parametrize(("shape", "verdict"), [((1, 3), "right"), ((3, 1), "wrong")])
+def test_a_flat_gradient_serves_for_a_row_but_not_for_a_column(shape, verdict):
+    report = check_layer(np.sin, lambda b, up: (up * np.cos(b)).ravel(), np.ones(shape))
+    assert report.verdict == verdict

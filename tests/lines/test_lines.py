@@ -163,3 +163,28 @@ def test_two_faults_of_different_kinds_are_both_named():
 
     texts = {line.text for line in check_gradient(loss, twice, PARAMS).lines[:2]}
     assert texts == {"dW1[-1] = 0", "dW2 = h.T @ y / 5"}
+
+
+def test_a_backward_pass_with_no_arithmetic_still_has_its_line():
+    def backward(x, upstream):
+        return np.flip(upstream, axis=1)
+
+    report = check_layer(np.flipud, backward, X)
+    assert report.lines[0].text == "return np.flip(upstream, axis=1)"
+
+
+def test_a_line_that_stores_every_gradient_is_not_blamed_for_two_slips():
+    def keep(grads, name, value):
+        grads[name] = value
+
+    def two_slips(p):
+        h, y = forward(p)
+        grads = {}
+        dz = y @ p["W2"].T * (1 - h)
+        keep(grads, "W1", X.T @ dz)
+        dw2 = h.T @ y**3
+        keep(grads, "W2", dw2)
+        return grads
+
+    report = check_gradient(loss, two_slips, PARAMS)
+    assert report.lines[0].text.startswith(("dz =", "dw2 ="))

@@ -8,7 +8,7 @@ import numpy as np
 from ..report.values import Cause, Finding
 from ..thresholds import FINE, NEIGHBOUR, REPEATS
 from .evaluator import Evaluator
-from .problem import EPS, EPS32, Array, rms, signed
+from .problem import EPS, EPS32, Array, is_shaped_for, rms, signed
 
 RANDOM = Finding(
     Cause.RANDOM,
@@ -48,7 +48,7 @@ def preflight(evaluator: Evaluator) -> Start:
     faults, third = {}, None
     for name, p in evaluator.problem.point.items():
         g = claimed[name]
-        if g.shape != p.shape and not (g.size == p.size == 1 and g.ndim < p.ndim):
+        if not is_shaped_for(g, p):
             faults[name] = _misshapen(g, p)
         elif _differ(g, second[name]):
             third = third or evaluator.evaluate()[1]

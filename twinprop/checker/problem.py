@@ -56,3 +56,8 @@ def signed(rng: np.random.Generator, size: int | tuple[int, ...]) -> Vector:
     u = np.asarray(rng.random(size) - 0.5)
     u += np.copysign(0.5, u)
     return u
+
+
+def is_shaped_for(gradient: Array, array: Array) -> bool:
+    """Leading axes of one may be left out, as in db for a row b: any update puts them back."""
+    return (1,) * (array.ndim - gradient.ndim) + gradient.shape == array.shape

@@ -9,6 +9,7 @@ from .signatures import Function, positional, required, spread, takes
 
 RATE = 0.25  # for a backward pass that learns; not 1, so that leaving it out shows
 KEPT = "kept output"  # what a loss holds beside its result, such as the softmax of its inputs
+SETTINGS = ("rate", "training")
 ROLES = (KEPT, "input", "upstream", "output", "cache")  # the likeliest first
 
 
@@ -17,9 +18,11 @@ class Call(NamedTuple):
 
     roles: dict[str, str]
     total: Literal["mean", "sum"] | None = None  # of a loss that forward gives sample by sample
+    only: int | None = None  # the one result of forward that is its output; the rest may be caches
 
     def __str__(self) -> str:
         whole = f" for the {self.total} of the outputs" * bool(self.total)
+        whole += f" for outputs[{self.only}] alone" * (self.only is not None)
         return f"backward({', '.join(self.roles.values())}){whole}"
 
     def count(self, role: str) -> int:
@@ -38,6 +41,8 @@ class Call(NamedTuple):
             "upstream": iter(
                 single["upstream"] if self.count("upstream") > 1 else [single["upstream"]]
             ),
+            "cache": iter(single["caches"]),
+            "default": (single["defaults"][n] for n, r in self.roles.items() if r == "default"),
         }
         values = {
             name: next(queues[role]) if role in queues else single[role]
@@ -54,41 +59,38 @@ def forward_arguments(inputs: Any, names: list[str]) -> list[Any]:
 
 
 def calls(
-    backward: Function, forward_names: list[str], inputs: int, outputs: int, doubted: str | None
+    backward: Function, known: dict[str, str], most: dict[str, int], doubted: str | None
 ) -> Iterator[Call]:
     """Yield each reading that the names of backward's parameters allow, the usual ones first.
 
-    A name that suggests the role `doubted` is taken to say nothing.
+    `most` says how often each role can be filled. A name that suggests the role `doubted` is taken
+    to say nothing.
     """
-    roles = {
-        p.name: "input" if p.name in forward_names else conventions.role_of(p.name)
-        for p in positional(backward)
-    }
+    roles = {p.name: known.get(p.name) or conventions.role_of(p.name) for p in positional(backward)}
     roles = {name: None if role == doubted else role for name, role in roles.items()}
     needed = ["a", "b"] if not roles and takes(backward, 2) else required(backward)
     has_upstream = "upstream" in (roles.get(name) for name in needed)
     optional = {
         name: role
         for name, role in roles.items()
-        if name not in needed and (role == "rate" or (role == "upstream" and not has_upstream))
+        if name not in needed and (role in SETTINGS or (role == "upstream" and not has_upstream))
     }
     has_upstream = has_upstream or "upstream" in optional.values()
 
-    def choices(role: str | None) -> tuple[str, ...]:
+    def choices(name: str) -> tuple[str, ...]:
+        role = roles.get(name)
         if role is None or (role == "upstream" and len(needed) > 1):
             return ROLES if role is None else (role, "cache")
-        return (
-            (role,) if has_upstream or role in ("rate", "cache", "upstream") else (role, "upstream")
-        )
+        if role == "input" and conventions.role_of(name) == "cache":  # it makes a new one
+            return ("cache", role)
+        is_sure = role not in ("input", "output") and name not in conventions.RATE_OR_UPSTREAM
+        return (role,) if has_upstream or is_sure else (role, "upstream")
 
     found = [
         Call(dict(zip(needed, chosen, strict=True)) | optional)
-        for chosen in itertools.islice(
-            itertools.product(*(choices(roles.get(n)) for n in needed)), 4096
-        )
+        for chosen in itertools.islice(itertools.product(*map(choices, needed)), 4096)
     ]
     for call in sorted(found, key=lambda call: not call.count("upstream")):
-        upstreams = (*(() if has_upstream else (0,)), 1, outputs - call.count("cache"))
-        once = all(call.count(role) <= 1 for role in ("cache", "output", KEPT))
-        if once and call.count("upstream") in upstreams and call.count("input") <= inputs:
+        upstreams = (*(() if has_upstream else (0,)), 1, most["upstream"] - call.count("cache"))
+        if call.count("upstream") in upstreams and all(call.count(r) <= n for r, n in most.items()):
             yield call

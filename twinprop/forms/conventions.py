@@ -26,7 +26,7 @@ GRADIENT_NAMES = (
 WEIGHT_HOLDERS = {"params", "parameters", "param", "data", "value", "val"}
 GRADIENT_HOLDERS = {"grads", "gradients", "grad", "gradient", "dparams", "derivatives", "diff"}
 # Where a layer whose passes return nothing leaves its output, and what it calls its input.
-OUTPUT_NAMES = ("output", "outputs", "out", "y", "a")
+OUTPUT_NAMES = ("output", "outputs", "out", "y", "a", "Y", "A", "z", "Z")
 INPUT_NAMES = ("inputs", "input", "x")
 
 FORWARD_METHODS = (
@@ -58,11 +58,16 @@ BACKWARD_METHODS = (
 # What backward takes, by the names of its parameters. The first role that matches holds.
 ROLES = {
     "rate": re.compile(r"lr|(learn(ing)?)?rate|eta|alpha|stepsize"),
+    "training": re.compile(r"(is)?train(ing)?(mode|flag|flg)?"),
     "cache": re.compile(r".*caches?|saved|ctx|context|memory|residuals"),
     "input": re.compile(r"[xz]|inputs?|inp|data|inputdata|aprev"),
     "output": re.compile(r"[yao]|out|outputs?|activations?"),
-    "upstream": re.compile(r"up(stream)?.*|.*(grad|delta|diff|err).*|g[yzo]?|d(?!im|ata|rop).+"),
+    "upstream": re.compile(
+        r"up(stream)?.*|.*(grad|delta|diff|err).*|g[yzo]?|(next)?d(?!im|ata|rop).+"
+    ),
 }
+# A rate in some courses, and the upstream gradient in others.
+RATE_OR_UPSTREAM = {"eta"}
 # An argument of a loss that usually gets no gradient.
 TARGET = re.compile(r"[yt]|[yt]?(true|truth|actual|targets?|labels?|real|expected)y?")
 

@@ -76,6 +76,9 @@ def _readings(passes: Passes, options: Options, budget: Budget) -> Iterator[Read
     if not wirings and passes.is_loss:  # it may call its predictions dvalues
         wirings = _wirings(passes, passes.calls(doubted="upstream"))[0]
     fitting = [wiring for wiring in wirings if wiring.fits]
+    if not fitting:
+        fitting = [w for w in _wirings(passes, passes.partial_calls())[0] if w.fits]
+        wirings += fitting
     if not fitting and len(wirings) + len(failures) == 1:  # the names leave no doubt
         if failures:
             raise next(iter(failures.values()))
@@ -102,7 +105,8 @@ def _readings(passes: Passes, options: Options, budget: Budget) -> Iterator[Read
         if totals := [held.name for held in wiring.totals.values()]:
             reading = reading.noting(f"Gradients were read from {listed(totals)}.")
         is_usual = wiring.call is fitting[0].call
-        if len(wirings) + len(failures) > 1 and not (is_usual and reading.report):
+        is_plain = is_usual and reading.report and wiring.call.only is None
+        if len(wirings) + len(failures) > 1 and not is_plain:
             others = [str(other.call) for other in wirings if other.call is not wiring.call]
             also = f" Also tried: {listed(others)}." if others and not reading.report else ""
             reading = reading.noting(f"It was read as {wiring.call}.{also}")

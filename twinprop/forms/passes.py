@@ -34,8 +34,13 @@ class Passes:
             [n for n in leaves if as_floats(leaves[n]) is None and not moves_whole],
         )
         self.names = _argument_names(forward, inputs)
+        # A backward pass follows only a forward pass that trains.
+        rest = positional(forward)[len(self.names) :]
+        self._training = {p.name: True for p in rest if conventions.role_of(p.name) == "training"}
+        self._defaults = {p.name: p.default for p in rest if p.name not in self._training}
         self.weights: dict[str, Held] = {}  # the floats that forward reads, or leaves alone
         self.live: set[str] = set()  # those of them that change its result
+        self._given: list[Any] = []
         self._result: Any = None
 
         self._undos = [state.generators(forward, backward)]
@@ -49,23 +54,37 @@ class Passes:
         return any(conventions.is_target(name) for name in self.names[1:])
 
     def calls(self, doubted: str | None = None) -> list[Call]:
-        outputs = len(self._result) if isinstance(self._result, tuple | list) else 1
-        inputs = len(tree.parts(self.form.params) or [None])
-        kept = as_floats(self._kept())
-        is_other = kept is not None and not any(np.array_equal(kept, o) for o in self.outputs)
-        offered = {
-            "cache": isinstance(self._result, tuple) and outputs > 1,
-            KEPT: self.is_loss and is_other,
-        }
-        found = [
-            call
-            for call in calls(self._backward, self.names, inputs, outputs, doubted)
-            if all(is_offered or not call.count(role) for role, is_offered in offered.items())
-        ]
+        most = self._most()
+        found = list(calls(self._backward, self._known(), most, doubted))
         if self.is_loss and [output.size > 1 for output in self.outputs] == [True]:
             whole = [call for call in found if not call.count("upstream")]
             found += [Call(call.roles, total) for total in ("mean", "sum") for call in whole]
         return found
+
+    def partial_calls(self) -> list[Call]:
+        """Forward may also return what has no gradient: attention weights, running means."""
+        count = len(self._result) if isinstance(self._result, tuple) else 0
+        most = self._most() | {"upstream": 1, "cache": count - 1}
+        found = list(calls(self._backward, self._known(), most, None))
+        return [call._replace(only=n) for n in range(count) for call in found]
+
+    def _known(self) -> dict[str, str]:
+        """The roles of the names that forward uses too."""
+        defaults = [n for n in self._defaults if conventions.role_of(n) in (None, "rate")]
+        return dict.fromkeys(self.names, "input") | dict.fromkeys(defaults, "default")
+
+    def _most(self) -> dict[str, int]:
+        """How many of backward's parameters each role can fill."""
+        outputs = len(self._result) if isinstance(self._result, tuple | list) else 1
+        kept = as_floats(self._kept())
+        is_other = kept is not None and not any(np.array_equal(kept, o) for o in self.outputs)
+        return {
+            "input": len(tree.parts(self.form.params) or [None]),
+            "upstream": outputs,
+            "output": 1,
+            "cache": isinstance(self._result, tuple) and outputs > 1,
+            KEPT: self.is_loss and is_other,
+        }
 
     def reset(self) -> None:
         for undo in self._undos:
@@ -80,7 +99,8 @@ class Passes:
         self.reset()
         for name in arrays.keys() & self.weights.keys():
             self.weights[name].set(arrays[name])
-        self._result = self._forward(*forward_arguments(self._inputs(arrays), self.names))
+        self._given = forward_arguments(self._inputs(arrays), self.names)
+        self._result = self._forward(*self._given, **self._training)
         if self._result is None:
             self._result = self._kept()
         leaves = tree.leaves(self._split(call)[0], "outputs").values()
@@ -91,19 +111,19 @@ class Passes:
 
     def backward(self, call: Call, arrays: Arrays, upstream: Outputs) -> Any:
         """Run the backward pass, straight after the forward one."""
-        outputs, cache = self._split(call)
+        outputs, caches = self._split(call)
         queue, leaves = iter(upstream), tree.leaves(outputs, "outputs").values()
         shaped = (None if as_floats(leaf) is None else like(leaf)(next(queue)) for leaf in leaves)
-        roles = {"upstream": tree.builder(outputs)(shaped), "output": outputs, "cache": cache}
-        roles[KEPT] = self._kept()
-        return call.make(self._backward, self._inputs(arrays), self.names, rate=RATE, **roles)
+        roles = {"upstream": tree.builder(outputs)(shaped), "output": outputs, "caches": caches}
+        roles |= {KEPT: self._kept(), "rate": RATE, "training": True, "defaults": self._defaults}
+        return call.make(self._backward, self._inputs(arrays), self.names, **roles)
 
     def _kept(self) -> Any:
         """The output that the layer holds, if it holds one."""
         kept = (
             getattr(o, name, None) for o in self.owners[:1] for name in conventions.OUTPUT_NAMES
         )
-        return next((output for output in kept if output is not None), None)
+        return next((k for k in kept if not any(k is no for no in (None, *self._given))), None)
 
     def _try(self, arrays: Arrays) -> Outputs:
         self.budget.calls += 1
@@ -123,12 +143,15 @@ class Passes:
     def _inputs(self, arrays: Arrays) -> Any:
         return self.form.build({n: arrays.get(n, a).copy("K") for n, a in self.form.point.items()})
 
-    def _split(self, call: Call | None) -> tuple[Any, Any]:
-        """Part the last forward pass's outputs from its cache."""
+    def _split(self, call: Call | None) -> tuple[Any, list[Any]]:
+        """Part the last forward pass's outputs from its caches."""
+        if call and call.only is not None:
+            caches = list(self._result)
+            return caches.pop(call.only), caches
         if not (call and call.count("cache")):
-            return self._result, None
+            return self._result, []
         *outputs, cache = self._result
-        return outputs[0] if len(outputs) == 1 else tuple(outputs), cache
+        return outputs[0] if len(outputs) == 1 else tuple(outputs), [cache]
 
     def _find_weights(self) -> None:
         """Nudge each float that the layer holds. Forward overwrites a cache, but not a weight."""
@@ -156,8 +179,11 @@ class Passes:
 def _argument_names(forward: Function, inputs: Any) -> list[str]:
     """A tuple of inputs may fill optional parameters too, unless forward takes it whole."""
     names, every = required(forward), [parameter.name for parameter in positional(forward)]
-    fills = isinstance(inputs, tuple) and len(names) < len(inputs) <= len(every)
-    return every[: len(inputs)] if fills and conventions.plain(every[0]) != "inputs" else names
+    count = len(inputs) if isinstance(inputs, tuple | dict) else 1
+    if len(names) > count and conventions.role_of(names[-1]) == "training":
+        return names[:-1]
+    fills = isinstance(inputs, tuple) and len(names) < count <= len(every)
+    return every[:count] if fills and conventions.plain(every[0]) != "inputs" else names
 
 
 def _nudged(array: Array) -> Array:

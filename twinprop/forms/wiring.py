@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..checker.problem import Array, Arrays
+from ..checker.problem import Array, Arrays, is_shaped_for
 from ..errors import InputError
 from . import conventions, tree
 from .arrays import as_array
@@ -172,7 +172,7 @@ class Wiring:
         given = {n: g for n in form.point if (g := as_array(matched.get(n))) is not None}
         is_lone = len(form.point) == 1 and not isinstance(result, tuple)
         if not (
-            given and (is_lone or all(g.shape == form.point[n].shape for n, g in given.items()))
+            given and (is_lone or all(is_shaped_for(g, form.point[n]) for n, g in given.items()))
         ):
             return False
         self.returned |= {n: _picking(lambda r: form.match(r, "backward"), n) for n in given}
@@ -181,19 +181,18 @@ class Wiring:
     def _by_shape(self, result: Any) -> None:
         spare = {k: g for k, v in tree.leaves(result, "").items() if (g := as_array(v)) is not None}
         scalars = [name for name, array in self.passes.form.point.items() if not array.ndim]
-        for measure in ("shape", "size", None):
+        for fits in is_shaped_for, lambda g, array: g.size == array.size, None:
             # A gradient of the wrong size can be placed only if nothing else is in doubt.
-            if measure is None and len(self.missing) != len(spare):
+            if fits is None and len(self.missing) != len(spare):
                 return
             wanted = sorted(
                 self.missing,
                 key=lambda n: len(spare) == 1 and conventions.is_target(self._alias(n)),
             )
             for name in (*wanted, *(n for n in scalars if n not in self.found)):
-                own = measure and getattr(self.arrays[name], measure)
-                if keys := [
-                    k for k, g in spare.items() if not measure or getattr(g, measure) == own
-                ]:
+                array = self.arrays[name]
+                keys = [k for k, g in spare.items() if not fits or fits(g, array)]
+                if keys := [k for k in keys if spare[k].shape == array.shape] or keys:
                     del spare[keys[0]]
                     self.returned[name] = _picking(lambda r: tree.leaves(r, ""), keys[0])
                     if name in self.passes.weights and keys[1:]:

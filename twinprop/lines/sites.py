@@ -1,10 +1,13 @@
 """Rewrite a module's syntax tree so that every value in a function passes through a hook."""
 
 import ast
+import builtins
 import copy
 import re
 from dataclasses import dataclass
 from typing import Literal
+
+import numpy as np
 
 HOOK = "<twinprop's hook>"  # a constant that stands for the recorder in compiled code
 GRADIENT_NAME = re.compile(r"d(?!ata|im|iff|ist|rop|en|ec|t$)\w.*|.*(grad|delta|err).*|up\w*", re.I)
@@ -27,7 +30,7 @@ class Site:
     node: ast.expr
     role: Role
     statement: ast.AST
-    scope: ast.FunctionDef | None
+    scope: ast.FunctionDef | None  # as it was written
     name: str = ""  # what a result is assigned to
     result: "Site | None" = None  # that a part goes into
 
@@ -48,23 +51,39 @@ class Site:
         return self.is_update or isinstance(self.node, ast.BinOp | ast.UnaryOp)
 
     @property
+    def calls_out(self) -> bool:
+        """Does its function call anything but Python's and NumPy's own?"""
+        nodes = ast.walk(self.scope or self.node)
+        called = (ast.unparse(node.func).split(".") for node in nodes if isinstance(node, ast.Call))
+        return not all(
+            path[0] in ("np", "numpy") or hasattr(np.ndarray if path[1:] else builtins, path[-1])
+            for path in called
+        )
+
+    @property
     def is_named_as_gradient(self) -> bool:
         return bool(GRADIENT_NAME.fullmatch(self.name.removeprefix("self.")))
 
     @property
     def renames(self) -> bool:
         """Is this a = b, or the return of an argument as it came?"""
-        if not isinstance(self.node, ast.Name) or self.is_update or self.scope is None:
-            return False
         if isinstance(self.statement, ast.Return):
-            arguments = [argument.arg for argument in self.scope.args.args]
-            stored = (
-                n.id
-                for n in ast.walk(self.scope)
-                if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
-            )
-            return self.node.id in arguments and self.node.id not in stored
-        return self.name.isidentifier()
+            return self._is_argument
+        is_plain = isinstance(self.node, ast.Name) and not self.is_update and bool(self.scope)
+        return is_plain and self.name.isidentifier()
+
+    @property
+    def stores_argument(self) -> bool:
+        """Is this grads[name] = value, in a method that is given both?"""
+        return self._is_argument and self.name.endswith("]") and not self.is_update
+
+    @property
+    def _is_argument(self) -> bool:
+        if not isinstance(self.node, ast.Name) or self.scope is None:
+            return False
+        names = (n for n in ast.walk(self.scope) if isinstance(n, ast.Name))
+        stored = [n.id for n in names if isinstance(n.ctx, ast.Store)]
+        return self.node.id in {a.arg for a in self.scope.args.args}.difference(stored)
 
     @property
     def label(self) -> str:
@@ -77,7 +96,7 @@ class Rewriter(ast.NodeTransformer):
         self._scope: ast.FunctionDef | None = None
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        outer, self._scope = self._scope, node
+        outer, self._scope = self._scope, copy.deepcopy(node)
         node.body = [new for old in node.body for new in _as_list(self.visit(old))]
         self._scope = outer
         return node

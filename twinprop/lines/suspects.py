@@ -52,7 +52,13 @@ class Lineup:
 
     def suspects(self) -> list[Suspect]:
         """Return the lines that feed every wrong array, or else the most, the likeliest first."""
-        most = max((len(arrays & self.wrong) for arrays in self.fed.values()), default=0)
+        # A line that stores every gradient, or starts them all at zero, sets no standard.
+        reaches = (
+            len(self.fed[site] & self.wrong)
+            for site, events in self.trace.results.items()
+            if not all(map(self.trace.is_handed_on, events))
+        )
+        most = max(reaches, default=0)
         # Arrays that are wrong in different ways may each have a fault of their own.
         least = 1 if len(self.causes - {None}) > 1 else max(most, 1)
         found = []

@@ -52,8 +52,10 @@ class Trace:
     @property
     def is_opaque(self) -> bool:
         """Did the backward pass do all its arithmetic out of sight?"""
-        sites = (part.site for event, parts in self.parts.items() for part in (event, *parts))
-        return not any(site.is_arithmetic for site in sites)
+        sites = {part.site for event, parts in self.parts.items() for part in (event, *parts)}
+        if any(site.is_arithmetic for site in sites):
+            return False
+        return not sites or any(site.calls_out for site in sites)
 
     def terms(self, event: Event) -> list[Event]:
         return [part for part in self.parts[event] if part.site.role == "term"]
@@ -116,9 +118,15 @@ class Trace:
             )
         if site.renames:
             return False
+        if site.is_load and site in self._in_loss:
+            return True
         before = self.events[event.time - 1]
         is_returned = before.site.role == "result" and before.content == event.content
-        return (site.is_load and not site.name) or (isinstance(site.node, ast.Call) and is_returned)
+        return (
+            (site.is_load and not site.name)
+            or site.stores_argument
+            or (isinstance(site.node, ast.Call) and is_returned)
+        )
 
     def influence(
         self, events: Sequence[Event], watch: bool = False
