@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from twinprop import check_layer
+from twinprop import InputError, check_layer
 
 INPUTS = tuple(np.random.default_rng(0).normal(size=shape) for shape in [(3, 4), (4, 2)])
 
@@ -415,3 +415,25 @@ def test_several_caches_after_the_output():
 def test_a_flat_gradient_serves_for_a_row_but_not_for_a_column(shape, verdict):
     report = check_layer(np.sin, lambda b, up: (up * np.cos(b)).ravel(), np.ones(shape))
     assert report.verdict == verdict
+
+
+def test_shares_of_one_inputs_gradient_are_not_called_wrong():
+    report = check_layer(lambda x: x * x, lambda x, up: (up * x, x * up), INPUTS[0])
+    assert report.verdict == "inconclusive" and "only a guess" in report.arrays["inputs"].reason
+
+
+def test_a_softmax_whose_backward_pass_wants_the_targets_is_not_called_wrong():
+    class Softmax:
+        def forwardPass(self, x):
+            self.p = np.exp(x) / np.exp(x).sum(axis=0)
+            return self.p
+
+        def back_propagation(self, y, lr):
+            return self.p - y
+
+    assert check_layer(Softmax(), INPUTS[0]).verdict == "inconclusive"
+
+
+def test_the_error_of_each_reading_is_given_when_forward_has_two_results():
+    with pytest.raises(InputError, match=r"outputs\[0\] alone raised NameError"):
+        check_layer(lambda x: (x + 1, x), lambda dout: dout.T * slope, INPUTS[0])  # noqa: F821

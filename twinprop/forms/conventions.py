@@ -2,6 +2,8 @@
 
 import re
 
+from .signatures import Function
+
 # The gradient of W, without regard to case or underscores.
 GRADIENT_NAMES = (
     "d{}",
@@ -29,30 +31,15 @@ GRADIENT_HOLDERS = {"grads", "gradients", "grad", "gradient", "dparams", "deriva
 OUTPUT_NAMES = ("output", "outputs", "out", "y", "a", "Y", "A", "z", "Z")
 INPUT_NAMES = ("inputs", "input", "x")
 
+# A layer's two methods, the likeliest first, without regard to case or underscores.
+_ENDINGS = ("", "s", "pass", "propagation", "propagate", "prop")
 FORWARD_METHODS = (
-    "forward",
-    "forward_pass",
-    "forward_propagation",
-    "forward_prop",
-    "feedforward",
-    "feed_forward",
-    "fprop",
-    "__call__",
-    "calculate",
+    *(f"forward{ending}" for ending in _ENDINGS),
+    *("feedforward", "fprop", "propagate", "call", "calculate"),
 )
 BACKWARD_METHODS = (
-    "backward",
-    "backwards",
-    "backward_pass",
-    "backward_propagation",
-    "backward_prop",
-    "backpropagate",
-    "backprop",
-    "back_prop",
-    "bprop",
-    "gradient",
-    "derivative",
-    "grad",
+    *(f"{start}{ending}" for start in ("backward", "back") for ending in _ENDINGS),
+    *("bprop", "gradient", "derivative", "grad"),
 )
 
 # What backward takes, by the names of its parameters. The first role that matches holds.
@@ -86,3 +73,11 @@ def is_target(name: object) -> bool:
 
 def role_of(name: object) -> str | None:
     return next((role for role, names in ROLES.items() if names.fullmatch(plain(name))), None)
+
+
+def method(layer: object, names: tuple[str, ...]) -> Function | None:
+    own = sorted(dir(layer), key=lambda name: not name.endswith("__") and name.startswith("_"))
+    found = (
+        getattr(layer, name, None) for wanted in names for name in own if plain(name) == wanted
+    )
+    return next(filter(callable, found), None)

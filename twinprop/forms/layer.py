@@ -61,10 +61,8 @@ def check_layer(
 
 
 def _method(layer: Any, names: tuple[str, ...]) -> Function:
-    for name in names:
-        if callable(method := getattr(layer, name, None)):
-            found: Function = method
-            return found
+    if method := conventions.method(layer, names):
+        return method
     raise InputError(
         f"the layer has no method {names[0]}: call check_layer(forward, backward, inputs)"
     )
@@ -77,8 +75,10 @@ def _readings(passes: Passes, options: Options, budget: Budget) -> Iterator[Read
         wirings = _wirings(passes, passes.calls(doubted="upstream"))[0]
     fitting = [wiring for wiring in wirings if wiring.fits]
     if not fitting:
-        fitting = [w for w in _wirings(passes, passes.partial_calls())[0] if w.fits]
-        wirings += fitting
+        partial, others = _wirings(passes, passes.partial_calls())
+        wirings += (fitting := [wiring for wiring in partial if wiring.fits])
+        if not any(call.count("cache") for call in passes.calls()):  # then they are as likely
+            failures |= others if failures else {}
     if not fitting and len(wirings) + len(failures) == 1:  # the names leave no doubt
         if failures:
             raise next(iter(failures.values()))
@@ -87,6 +87,7 @@ def _readings(passes: Passes, options: Options, budget: Budget) -> Iterator[Read
     if not fitting:
         tried = [f"{wiring.call} gave no gradient that fits" for wiring in wirings]
         tried += [f"{call} raised {type(e).__name__}: {e}" for call, e in failures.items()]
+        tried = tried or ["it takes more than the inputs, the outputs, a cache and their gradient"]
         raise InputError(
             printable("; ".join(["no reading of backward fits", *tried[:6]]))
             + ". Wrap it as backward(inputs, upstream)"
@@ -132,7 +133,9 @@ def _doubts(report: Report, wiring: Wiring, passes: Passes) -> dict[str, str]:
         for a in wrong
         if a.name in wiring.guesses
     }
-    if not wiring.is_linear and len(passes.calls()) > 1:
+    # A slope of zero is what comes of handing backward its own output in place of the targets.
+    is_void = not wiring.call.count("upstream") and any(a.cause == Cause.ZERO for a in wrong)
+    if (is_void or not wiring.is_linear) and len(passes.calls()) > 1:
         reason = f"does not match when called as {wiring.call}, which was only a guess"
         return {array.name: reason for array in wrong}
     if batch := _divided_by_batch(report, passes.outputs[0].shape):

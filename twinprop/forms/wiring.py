@@ -184,7 +184,7 @@ class Wiring:
         for fits in is_shaped_for, lambda g, array: g.size == array.size, None:
             # A gradient of the wrong size can be placed only if nothing else is in doubt.
             if fits is None and len(self.missing) != len(spare):
-                return
+                break
             wanted = sorted(
                 self.missing,
                 key=lambda n: len(spare) == 1 and conventions.is_target(self._alias(n)),
@@ -197,6 +197,10 @@ class Wiring:
                     self.returned[name] = _picking(lambda r: tree.leaves(r, ""), keys[0])
                     if name in self.passes.weights and keys[1:]:
                         self.guesses[name] = f"backward's result{keys[0]}"
+        # Self-attention may return a share of its input's gradient for each of q, k and v.
+        for name in self.returned.keys() & self.passes.form.point.keys():
+            if any(g.shape == self.arrays[name].shape for g in spare.values()):
+                self.guesses[name] = "the first result of its shape"
 
     def _guess(self, written: list[Held]) -> None:
         """An array that backward wrote may be the gradient of the one weight of its shape."""
@@ -229,8 +233,9 @@ class Wiring:
     def _depth(self, path: Path) -> int:
         """The length of the path to the innermost layer on the way."""
         nodes = {n: at_path(self.passes.owners, path[:n]) for n in range(1, len(path))}
-        methods = conventions.BACKWARD_METHODS
-        layers = (n for n, o in nodes.items() if any(callable(getattr(o, m, 0)) for m in methods))
+        layers = (
+            n for n, o in nodes.items() if conventions.method(o, conventions.BACKWARD_METHODS)
+        )
         return max(layers, default=0)
 
 
