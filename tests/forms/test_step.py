@@ -131,3 +131,32 @@ def test_methods_that_take_only_the_data(factor, verdict):
     assert check_step(model.loss, model.train, model.w, data, rate=0.1).verdict == verdict
     assert check_gradient(model.loss, model.gradient, model.w, data).verdict == verdict
     assert model.w.tolist() == [0.3, -1.2]
+
+
+class Learner:
+    def __init__(self, factor):
+        self.w, self.factor = np.array([1.0, -2.0]), factor
+
+    def loss(self, x):
+        return (self.w @ x) ** 2 / 2
+
+    def step(self, x, learning_rate):
+        self.w -= self.factor * learning_rate * (self.w @ x) * x
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "right"), (2, "wrong")])
+def test_a_step_that_asks_for_the_rate_is_given_it(factor, verdict):
+    model, x = Learner(factor), np.array([0.5, 3.0])
+    assert check_step(model.loss, model.step, model.w, x, rate=0.1).verdict == verdict
+    assert check_step(lambda x: model.loss(x), model.step, model.w, x, rate=0.1).verdict == verdict
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "right"), (2, "wrong")])
+def test_gradients_last_to_first_with_the_loss_between_them_and_a_state(factor, verdict):
+    def train_step(p):
+        first, second = three_layer.gradient(P._make(p), X, T)
+        return [second, factor * first], loss(P._make(p)), np.zeros(5)
+
+    report = check_gradient(train_step, list(P))
+    assert [a.verdict for a in report.arrays.values()] == [verdict, "right"]
+    assert "last to first" in report.hints[-1]

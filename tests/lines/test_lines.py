@@ -188,3 +188,22 @@ def test_a_line_that_stores_every_gradient_is_not_blamed_for_two_slips():
 
     report = check_gradient(loss, two_slips, PARAMS)
     assert report.lines[0].text.startswith(("dz =", "dw2 ="))
+
+
+def test_a_long_function_that_returns_both_loss_and_gradient():
+    xs = np.random.default_rng(1).normal(size=(70, 3))
+
+    def both(w):
+        hs = [np.zeros(3)]
+        for x in xs:
+            hs.append(np.tanh(w @ hs[-1] + x))
+        total = sum((h**2).sum() for h in hs) / 2
+        dw, dh = np.zeros_like(w), np.zeros(3)
+        for t in range(len(xs), 0, -1):
+            dh = dh + hs[t]
+            dz = dh * (1 - hs[t])
+            dw += np.outer(dz, hs[t - 1])
+            dh = w.T @ dz
+        return total, dw
+
+    assert check_gradient(both, X[:3] / 4).lines[0].text == "dz = dh * (1 - hs[t])"

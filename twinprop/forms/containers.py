@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..checker.problem import Array, Arrays
+from ..checker.problem import Array, Arrays, is_shaped_for
 from ..errors import InputError
 from . import conventions, tree
 from .arrays import as_array, like
@@ -26,10 +26,9 @@ class Form:
         self.kinds: dict[str, Callable[[Array], Any]] = {
             n: like(self.leaves[n]) for n in self.point
         }
-        self.in_place: set[str] = (
-            set()
-        )  # moved in the caller's own arrays, for code that reads those
+        self.in_place: set[str] = set()  # the caller's own arrays, moved for code that reads those
         self.is_order_guessed = False  # whether a dict of arrays got its gradients in a sequence
+        self.is_reversed = False  # whether a list of gradients came last to first
         self._build = tree.builder(params)
 
     def build(self, arrays: Arrays) -> Any:
@@ -86,7 +85,7 @@ class Form:
         return dict(walk(self.params, result, ""))
 
     def fits(self, arrays: Arrays) -> bool:
-        return all(arrays[name].shape == array.shape for name, array in self.point.items())
+        return all(is_shaped_for(arrays[name], array) for name, array in self.point.items())
 
 
 def real_array(value: Any, source: str, name: str) -> Array:

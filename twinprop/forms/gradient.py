@@ -1,9 +1,8 @@
 """check_gradient: a loss and its gradient, as two functions or as one."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import is_dataclass
-from inspect import ismethod
 from typing import Any
 
 import numpy as np
@@ -60,6 +59,8 @@ def check_gradient(
             reason = "seems to come in another place: return the gradients under their names"
             swapped = {n: a for n, a in reading.report.arrays.items() if a.cause == Cause.SWAPPED}
             reading = reading.doubting(dict.fromkeys(swapped, reason))
+        if form.is_reversed:
+            reading = reading.noting("The gradients were read last to first, as their shapes say.")
         if constants:
             reading = reading.noting(f"Held constant, having no gradient: {listed(constants)}.")
         return conclude(reading, budget)
@@ -81,7 +82,7 @@ def calling(function: Function, params: Any, args: Any) -> Callable[[Any], Any]:
         names = required(function)
         if len(names) == len(params) + len(data) > 1 + len(data):
             return lambda p: function(*spread(p, names), *data)
-    if ismethod(function) and takes(function, len(data)) and not takes(function, 1 + len(data)):
+    if takes(function, len(data)) and not takes(function, 1 + len(data)):
         return lambda p: function(*data)  # it reads its model's own arrays
     return lambda p: function(p, *data)
 
@@ -200,7 +201,7 @@ def read_loss(result: Any) -> Any:
         isinstance(result, list) and not tree.is_table(result)
     )
     if is_several and len(result) > 1:
-        result = result[0] if _is_number(result[0]) or not _is_number(result[-1]) else result[-1]
+        result = result[next(iter(_numbers(result)), 0)]
     array = as_array(result)
     if array is None or array.dtype.kind not in "fiu":
         kind = getattr(result, "dtype", type(result).__name__)
@@ -213,9 +214,11 @@ def read_loss(result: Any) -> Any:
     return array.flat[0]
 
 
-def _is_number(value: Any) -> bool:
-    array = None if isinstance(value, list | tuple) else as_array(value)
-    return array is not None and array.size == 1
+def _numbers(result: Sequence[Any]) -> list[int]:
+    """Return the places of the single numbers, any of which may be the loss: the ends first."""
+    arrays = [None if isinstance(part, list | tuple) else as_array(part) for part in result]
+    places = (0, len(result) - 1, *range(1, len(result) - 1))
+    return [n for n in places if (array := arrays[n]) is not None and array.size == 1]
 
 
 def _gradients(result: Any, paired: bool = False) -> Iterator[Any]:
@@ -224,7 +227,7 @@ def _gradients(result: Any, paired: bool = False) -> Iterator[Any]:
         yield result
     is_several = isinstance(result, tuple | list) and len(result) > 1
     if is_several and (paired or not tree.is_table(result)):
-        for rest in [result[1:]] * _is_number(result[0]) + [result[:-1]] * _is_number(result[-1]):
+        for rest in ([*result[:n], *result[n + 1 :]] for n in _numbers(result)):
             yield from (rest[0], *(rest[:n] for n in range(len(rest), 1, -1)), *rest[1:])
         if not paired and isinstance(result, tuple):  # beside a cache
             yield from (part for part in result if tree.fields(part))
@@ -240,6 +243,12 @@ def _read_gradient(form: Form, result: Any, paired: bool) -> Arrays:
         else:
             if form.fits(found[-1]):
                 return found[-1]
+    for candidate in _gradients(result, paired):  # a backward loop appends the last layer first
+        if isinstance(candidate, list) and not tree.is_table(candidate):
+            with suppress(InputError):
+                if form.fits(backwards := form.read(candidate[::-1], "grad")):
+                    form.is_reversed = True
+                    return backwards
     if found:
         return found[0]
     errors.append(InputError("there is no grad, so the one function must return (loss, gradient)"))

@@ -75,10 +75,10 @@ def _readings(passes: Passes, options: Options, budget: Budget) -> Iterator[Read
         wirings = _wirings(passes, passes.calls(doubted="upstream"))[0]
     fitting = [wiring for wiring in wirings if wiring.fits]
     if not fitting:
-        partial, others = _wirings(passes, passes.partial_calls())
+        partial, raised = _wirings(passes, passes.partial_calls())
         wirings += (fitting := [wiring for wiring in partial if wiring.fits])
         if not any(call.count("cache") for call in passes.calls()):  # then they are as likely
-            failures |= others if failures else {}
+            failures |= raised if failures else {}
     if not fitting and len(wirings) + len(failures) == 1:  # the names leave no doubt
         if failures:
             raise next(iter(failures.values()))

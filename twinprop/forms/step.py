@@ -12,11 +12,11 @@ from ..checker.problem import Array, Arrays, Problem
 from ..errors import InputError
 from ..report.report import Report
 from ..report.values import Cause
-from . import state
+from . import conventions, state
 from .containers import Form
 from .gradient import calling, keeping, read_loss, read_params
 from .readings import conclude
-from .signatures import Function
+from .signatures import Function, required
 
 
 def check_step(
@@ -36,7 +36,10 @@ def check_step(
     """
     if not 0 < rate < math.inf:
         raise InputError(f"rate must be the step's positive learning rate, not {rate}")
-    call_loss, call_step = calling(loss, params, args), calling(step, params, args)
+    data, names = args if isinstance(args, tuple) else (args,), required(step)
+    wants_rate = len(names) > len(required(loss)) and conventions.role_of(names[-1]) == "rate"
+    call_loss = calling(loss, params, data)
+    call_step = calling(step, params, (*data, rate) if wants_rate else data)
 
     def pose(form: Form) -> Problem:
         def gradient(arrays: Arrays) -> Arrays:

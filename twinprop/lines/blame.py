@@ -54,6 +54,8 @@ def name_lines(problem: Problem, report: Report, budget: Budget, kinds: Kinds) -
 
 def _lines(trace: Trace, report: Report) -> tuple[SourceLine, ...] | None:
     if trace.is_opaque:
+        if trace.adjoints.unmeasured:  # which leaves every line above suspicion
+            raise TooLarge
         return None
     lineup = Lineup(trace, report)
     if not (suspects := [s for s in lineup.suspects() if is_users(s.event.site.file)]):

@@ -70,18 +70,20 @@ def lacking_factors(suspect: Suspect, trace: Trace) -> Iterator[str]:
         if event.value.shape == value.shape
         and (event.site.name or isinstance(event.site.node, ast.Name))
     ]
+    # Among so many tries, some would fit an odd multiple by chance.
+    usual = {1.0} | {abs(match.factor) for match in trace.matches.values() if match}
     for pattern, factor in FACTORS.items():
         for event in named[-MOST_TRIED:]:
             found = [
                 m
                 for m in trace.adjoints.matches(value * factor(event.value))
-                if m.adjoint.event not in reached
+                if m.adjoint.event not in reached and m.factor in usual
             ]
             for match in sorted(
                 found, key=lambda m: (not m.adjoint.event.site.name, m.factor != 1)
             )[:1]:
                 # A plain factor often turns a value into the gradient of some nameless part.
-                if match.factor > 0 and (match.adjoint.event.site.name or "1 -" in pattern):
+                if match.adjoint.event.site.name or "1 -" in pattern:
                     yield (
                         f"is not the gradient of `{match.adjoint.event.site.label}`: it lacks a "
                         f"factor that looks like `{pattern.format(event.site.label)}`"

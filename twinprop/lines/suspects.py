@@ -100,6 +100,10 @@ class Lineup:
             return False
         if match.factor in self.factors:
             return True
+        # In a long loop some value fits some count by chance, but a real factor is there at once.
+        first = trace.matches[trace.results[event.site][0]]
+        if match.factor not in (self.first_factor, first and first.factor):
+            return False
         # One that the backward pass starts with is a convention too, unless the fault is a factor.
         if self.causes == {Cause.SIGN}:
             return match.factor == abs(self.first_factor) and -match.factor not in self.factors

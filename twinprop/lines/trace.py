@@ -17,7 +17,10 @@ class Trace:
     def __init__(self, evaluator: Evaluator, recorder: Recorder) -> None:
         self.evaluator, self.recorder = evaluator, recorder
         (_, self.claimed), self.events = recorder.record(evaluator.evaluate, {})
-        centre, self.forward = recorder.record(evaluator.loss, {})
+        centre, seen = recorder.record(evaluator.loss, {})
+        # One function may go on from the loss to its gradient, which is no part of this pass.
+        ends = (e.time for e in seen if centre and e.value.size == 1 and e.value.item() == centre)
+        self.forward = seen[: next(ends, len(seen)) + 1]
         self.adjoints = Adjoints(recorder, evaluator.loss, self.forward, centre, evaluator.eps)
 
         # A line that the loss depends on is right by definition.
