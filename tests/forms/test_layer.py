@@ -437,3 +437,13 @@ def test_a_softmax_whose_backward_pass_wants_the_targets_is_not_called_wrong():
 def test_the_error_of_each_reading_is_given_when_forward_has_two_results():
     with pytest.raises(InputError, match=r"outputs\[0\] alone raised NameError"):
         check_layer(lambda x: (x + 1, x), lambda dout: dout.T * slope, INPUTS[0])  # noqa: F821
+
+
+@pytest.mark.parametrize(("power", "verdict"), [(1, "right"), (0, "wrong")])
+def test_a_gain_of_ones_does_not_hide_that_it_is_left_out(power, verdict):
+    def backward(x, gain, dout):
+        return dout * gain**power, (dout * x).sum(axis=0)
+
+    report = check_layer(lambda x, gain: x * gain, backward, (INPUTS[0], np.ones(4)))
+    assert report.verdict == verdict
+    assert report or "inputs[1] is not all ones" in report.hints[-1]

@@ -15,7 +15,7 @@ from ..report.values import ArrayReport, Cause
 from . import state
 from .arrays import FRAMEWORKS
 from .derivatives import Derivatives
-from .pullback import Outputs, Pullback, read_pullback
+from .pullback import Outputs, Pullback, read_gains, read_pullback
 from .readings import conclude
 
 
@@ -50,7 +50,7 @@ def check_autodiff(
 
     with Budget(seconds) as budget, keep_state():
         rules: Derivatives = framework.differentiate(fn, args, kwargs, budget)
-        reading = read_pullback(pull(rules), options, budget).noting(*rules.notes)
+        reading = read_gains(pull(rules), options, budget).noting(*rules.notes)
         more = dict(rules.faults)
         if rules.tangent and reading.report.verdict != "wrong":
             found = read_pullback(_forward_mode(pull(rules), rules), options, budget).report

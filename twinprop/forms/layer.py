@@ -16,7 +16,7 @@ from ..thresholds import APPROXIMATE
 from . import conventions, state
 from .calls import Call
 from .passes import Passes
-from .pullback import read_pullback
+from .pullback import read_gains
 from .readings import Reading, best, conclude
 from .signatures import Function
 from .wiring import Wiring
@@ -94,10 +94,10 @@ def _readings(passes: Passes, options: Options, budget: Budget) -> Iterator[Read
         )
 
     for wiring in itertools.chain.from_iterable(map(Wiring.variants, fitting)):
-        reading = read_pullback(wiring.pullback(), options, budget)
+        reading = read_gains(wiring.pullback(), options, budget)
         if reading.is_unread:  # it may read the caller's own arrays, as a method does
             passes.form.in_place = passes.form.movable()
-            reading = read_pullback(wiring.pullback(), options, budget)
+            reading = read_gains(wiring.pullback(), options, budget)
         reading = reading.doubting(_doubts(reading.report, wiring, passes))
         if wiring.missing:
             reading = reading.noting(

@@ -88,6 +88,22 @@ def read_pullback(pullback: Pullback, options: Options, budget: Budget) -> Readi
     return reading
 
 
+def read_gains(pullback: Pullback, options: Options, budget: Budget) -> Reading:
+    """Examine it, and again with other values if an array is all ones, as a new norm's gain is."""
+    reading = read_pullback(pullback, options, budget)
+    # A backward pass that leaves out such a factor is right at this one point.
+    ones = {name: a for name, a in pullback.point.items() if a.size > 1 and (a == 1).all()}
+    if not (ones and reading.report):
+        return reading
+    rng = np.random.default_rng(SEED)  # they go down, since one is the edge of many a domain
+    moved = {name: rng.uniform(0.6, 0.9, a.shape).astype(a.dtype) for name, a in ones.items()}
+    with suppress(Exception):  # the code need not run there
+        again = read_pullback(replace(pullback, point=pullback.point | moved), options, budget)
+        if again.report.verdict == "wrong":
+            return again.noting(f"This shows only once {listed(list(ones))} is not all ones.")
+    return reading
+
+
 def read_under(upstream: Outputs, pullback: Pullback, options: Options, budget: Budget) -> Reading:
     reading = read(pullback.problem(upstream), options, budget)
     if left_out := sum(int((u == 0).sum()) for u in upstream):

@@ -12,7 +12,7 @@ from .recorder import Event
 from .suspects import Rank, Suspect
 from .trace import Trace, changed
 
-MOST_LINES, MOST_TRIES = 5, 150
+MOST_LINES, MOST_TRIES = 5, 300
 OPPOSITES: dict[type, type] = {
     ast.Add: ast.Sub,
     ast.Sub: ast.Add,
@@ -33,7 +33,7 @@ def find_repair(
     """Try the likeliest changes to every line before the less likely ones to any."""
     tries = (
         (suspect, target, edited)
-        for edits in (_operators, _insertions, _names)
+        for edits in (_operators, _insertions, _names, _omissions)
         for suspect in suspects[:MOST_LINES]
         if suspect.rank != Rank.HANDED_ON or edits is not _operators
         for target in [_expression(trace, suspect.event)]
@@ -117,13 +117,28 @@ def _names(
     trace: Trace, target: Event, unused: Sequence[Event]
 ) -> Iterator[tuple[ast.AST, ast.expr]]:
     """Another variable of the same function and shape."""
-    others = {
+    others = _variables(trace, target)
+    for node, shape in _loads(trace, target):
+        yield from ((node, _parsed(name)) for name, other in others.items() if other == shape)
+
+
+def _omissions(
+    trace: Trace, target: Event, unused: Sequence[Event]
+) -> Iterator[tuple[ast.AST, ast.expr]]:
+    """A factor or a term that other lines do use."""
+    whole = target.site.node
+    for name in _variables(trace, target):
+        for operator in (ast.Mult, ast.Add, ast.Sub):
+            yield whole, ast.BinOp(whole, operator(), _parsed(name))
+
+
+def _variables(trace: Trace, target: Event) -> dict[str, tuple[int, ...]]:
+    """The shape of each variable that the target's function writes or reads."""
+    return {
         event.site.label: event.value.shape
         for event in trace.events
         if event.site.scope is target.site.scope and (event.site.name or event.site.is_load)
     }
-    for node, shape in _loads(trace, target):
-        yield from ((node, _parsed(name)) for name, other in others.items() if other == shape)
 
 
 def _loads(trace: Trace, target: Event) -> Iterator[tuple[ast.expr, tuple[int, ...]]]:

@@ -51,14 +51,16 @@ class Site:
         return self.is_update or isinstance(self.node, ast.BinOp | ast.UnaryOp)
 
     @property
-    def calls_out(self) -> bool:
-        """Does its function call anything but Python's and NumPy's own?"""
+    def callees(self) -> set[str]:
+        """The names of what its function calls, but for Python's and NumPy's own."""
         nodes = ast.walk(self.scope or self.node)
         called = (ast.unparse(node.func).split(".") for node in nodes if isinstance(node, ast.Call))
-        return not all(
-            path[0] in ("np", "numpy") or hasattr(np.ndarray if path[1:] else builtins, path[-1])
+        return {
+            path[-1]
             for path in called
-        )
+            if path[0] not in ("np", "numpy")
+            and not hasattr(np.ndarray if path[1:] else builtins, path[-1])
+        }
 
     @property
     def is_named_as_gradient(self) -> bool:

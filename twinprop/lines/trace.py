@@ -58,7 +58,8 @@ class Trace:
         sites = {part.site for event, parts in self.parts.items() for part in (event, *parts)}
         if any(site.is_arithmetic for site in sites):
             return False
-        return not sites or any(site.calls_out for site in sites)
+        seen = {site.scope.name for site in self.recorder.sites if site.scope}
+        return not sites or any(site.callees - seen for site in sites - self._in_loss)
 
     def terms(self, event: Event) -> list[Event]:
         return [part for part in self.parts[event] if part.site.role == "term"]
