@@ -446,4 +446,35 @@ def test_a_gain_of_ones_does_not_hide_that_it_is_left_out(power, verdict):
 
     report = check_layer(lambda x, gain: x * gain, backward, (INPUTS[0], np.ones(4)))
     assert report.verdict == verdict
-    assert report or "inputs[1] is not all ones" in report.hints[-1]
+    assert check_layer(layer := Scaling(np.ones(4), np.positive), INPUTS[0])
+    assert (layer.gain == 1).all()
+    assert report or "other values were put in inputs[1]" in report.hints[-1]
+
+
+class Scaling:
+    def __init__(self, gain, optimiser):
+        self.gain, self.optimiser = gain, optimiser
+
+    def forward(self, x):
+        self.x = x
+        return x * self.gain
+
+    def backward(self, dout, lr):
+        dx, dgain = dout * self.gain, (dout * self.x).sum(axis=0)
+        self.gain = self.gain - lr * self.optimiser(dgain)
+        return dx
+
+
+@pytest.mark.parametrize(
+    ("gain", "optimiser", "verdict"),
+    [
+        (np.full(4, 2.0), np.positive, "right"),
+        (np.full(4, 2.0), np.negative, "wrong"),
+        (np.full(4, 2.0), np.sign, "inconclusive"),
+        (2.0, np.positive, "inconclusive"),
+    ],
+)
+def test_an_update_that_is_more_than_plain_descent_is_not_called_wrong(gain, optimiser, verdict):
+    report = check_layer(Scaling(gain, optimiser), INPUTS[0])
+    assert [a.verdict for a in report.arrays.values()] == ["right", verdict]
+    assert "proportional" not in str(report.hints)

@@ -70,29 +70,7 @@ def _method(layer: Any, names: tuple[str, ...]) -> Function:
 
 def _readings(passes: Passes, options: Options, budget: Budget) -> Iterator[Reading]:
     """Examine each way of calling backward that runs, and gives gradients that could be right."""
-    wirings, failures = _wirings(passes, passes.calls())
-    if not wirings and passes.is_loss:  # it may call its predictions dvalues
-        wirings = _wirings(passes, passes.calls(doubted="upstream"))[0]
-    fitting = [wiring for wiring in wirings if wiring.fits]
-    if not fitting:
-        partial, raised = _wirings(passes, passes.partial_calls())
-        wirings += (fitting := [wiring for wiring in partial if wiring.fits])
-        if not any(call.count("cache") for call in passes.calls()):  # then they are as likely
-            failures |= raised if failures else {}
-    if not fitting and len(wirings) + len(failures) == 1:  # the names leave no doubt
-        if failures:
-            raise next(iter(failures.values()))
-        fitting = wirings
-    fitting = fitting or [wiring for wiring in wirings[:1] if not failures or wiring.is_linear]
-    if not fitting:
-        tried = [f"{wiring.call} gave no gradient that fits" for wiring in wirings]
-        tried += [f"{call} raised {type(e).__name__}: {e}" for call, e in failures.items()]
-        tried = tried or ["it takes more than the inputs, the outputs, a cache and their gradient"]
-        raise InputError(
-            printable("; ".join(["no reading of backward fits", *tried[:6]]))
-            + ". Wrap it as backward(inputs, upstream)"
-        )
-
+    fitting, wirings, failures = _candidates(passes)
     for wiring in itertools.chain.from_iterable(map(Wiring.variants, fitting)):
         reading = read_gains(wiring.pullback(), options, budget)
         if reading.is_unread:  # it may read the caller's own arrays, as a method does
@@ -114,6 +92,34 @@ def _readings(passes: Passes, options: Options, budget: Budget) -> Iterator[Read
         yield reading
 
 
+def _candidates(passes: Passes) -> tuple[list[Wiring], list[Wiring], dict[str, Exception]]:
+    """Return the calls that are worth examining, all those that ran, and those that failed."""
+    calls = passes.calls()
+    wirings, failures = _wirings(passes, calls)
+    if not wirings and passes.is_loss:  # it may call its predictions dvalues
+        wirings = _wirings(passes, passes.calls(doubted="upstream"))[0]
+    if fitting := [wiring for wiring in wirings if wiring.fits]:
+        return fitting, wirings, failures
+
+    partial, raised = _wirings(passes, passes.partial_calls())
+    if fitting := [wiring for wiring in partial if wiring.fits]:
+        return fitting, wirings + fitting, failures
+    if failures and not any(call.count("cache") for call in calls):  # then those were as likely
+        failures |= raised
+
+    if not wirings and len(failures) == 1:  # the names leave no doubt
+        raise next(iter(failures.values()))
+    if wirings and (not failures or wirings[0].is_linear):
+        return wirings[:1], wirings, failures
+    tried = [f"{wiring.call} gave no gradient that fits" for wiring in wirings]
+    tried += [f"{call} raised {type(e).__name__}: {e}" for call, e in failures.items()]
+    tried = tried or ["it takes more than the inputs, the outputs, a cache and their gradient"]
+    raise InputError(
+        printable("; ".join(["no reading of backward fits", *tried[:6]]))
+        + ". Wrap it as backward(inputs, upstream)"
+    )
+
+
 def _wirings(passes: Passes, calls: list[Call]) -> tuple[list[Wiring], dict[str, Exception]]:
     """Part the calls that run from those that fail."""
     wirings, failures = [], {}
@@ -132,6 +138,12 @@ def _doubts(report: Report, wiring: Wiring, passes: Passes) -> dict[str, str]:
         a.name: f"does not match {wiring.guesses[a.name]}, which was only a guess"
         for a in wrong
         if a.name in wiring.guesses
+    }
+    reasons |= {
+        a.name: "is one number with a gradient of several: right if the first update is to make it "
+        "an array, and otherwise a sum left out"
+        for a in wrong
+        if a.cause == Cause.SHAPE and not a.shape and a.name in passes.weights
     }
     # A slope of zero is what comes of handing backward its own output in place of the targets.
     is_void = not wiring.call.count("upstream") and any(a.cause == Cause.ZERO for a in wrong)

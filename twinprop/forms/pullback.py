@@ -98,9 +98,9 @@ def read_gains(pullback: Pullback, options: Options, budget: Budget) -> Reading:
     rng = np.random.default_rng(SEED)  # they go down, since one is the edge of many a domain
     moved = {name: rng.uniform(0.6, 0.9, a.shape).astype(a.dtype) for name, a in ones.items()}
     with suppress(Exception):  # the code need not run there
-        again = read_pullback(replace(pullback, point=pullback.point | moved), options, budget)
+        again = read_pullback(replace(pullback, point={**pullback.point, **moved}), options, budget)
         if again.report.verdict == "wrong":
-            return again.noting(f"This shows only once {listed(list(ones))} is not all ones.")
+            return again.noting(f"Ones hide this, so other values were put in {listed([*ones])}.")
     return reading
 
 
@@ -138,7 +138,8 @@ def _blame_upstream(
             reason = "ignores the upstream gradient: multiply the local derivative by it"
             changed[array.name] = replace(array, cause=Cause.UPSTREAM, reason=reason)
         elif not is_linear(g, h):
-            nonlinear.append(array.name)
+            is_step = pullback.rounding and pullback.rounding[array.name].any()
+            nonlinear += [] if is_step else [array.name]  # an optimiser need not be linear
         elif array.cause is None and _is_diagonal(pullback, upstream, array, budget):
             reason = (
                 "has only the diagonal of its Jacobian: each output also depends on other "

@@ -52,6 +52,9 @@ class Wiring:
                     "inputs, which must be floats, or leave one for a weight"
                 )
             once, again = (self._claim([factor * u for u in upstream]) for factor in (1, -2))
+        for name in self.rates.keys() - self.guesses.keys():
+            if not is_linear(once[name], again[name]):  # as under Adam, clipping or weight decay
+                self.guesses[name] = "plain descent"
         self.is_linear = any(is_linear(g, again[name]) for name, g in once.items())
         self.fits = self.is_linear and all(g.size == self.arrays[n].size for n, g in once.items())
 
