@@ -13,6 +13,7 @@ import vectorized
 from twinprop.testing import layer_stacks
 from twinprop.training.engines import ENGINES
 from vectorized import Layer, blanks
+from vectorized.pieces import LANES
 
 from .helpers import ROOT, assert_close, python
 
@@ -119,6 +120,7 @@ def test_blanks_are_skipped_only_where_that_pays(bundled):
     x, dense = bundled.train.pixels / 255, np.random.default_rng(0).random((99, 784))
     assert blanks.worth_skipping(x, 200) == 0
     assert blanks.worth_skipping(x * 0.99 + 0.01, 200) == 0.01
+    assert blanks.worth_skipping(np.maximum(dense, 0.3), 1000) == (0.3 if LANES == 4 else None)
     assert blanks.worth_skipping(x, 4) is None
     assert blanks.worth_skipping(x[:, :8], 200) is None
     assert blanks.worth_skipping(np.vstack([x[:9], dense]), 200) is None

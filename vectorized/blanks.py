@@ -4,6 +4,7 @@ Here `wa` is turned to hold a row for each input, so that a blank is a row left 
 are taken a strip at a time. Its rows are taken in runs, which r counts.
 """
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -29,9 +30,8 @@ def worth_skipping(x: Array, units: int) -> float | None:
     """Return the value of an input that is not lit, or None if too few are for skipping to pay."""
     if not (some := x[:: len(x) // 8 + 1].ravel()).size:
         return None
-    middle = np.partition(some, some.size // 2)[some.size // 2]  # most inputs' value, if any is
-    is_common = np.count_nonzero(some == middle) > some.size / 2 and abs(middle) <= 1
-    blank = float(middle) if is_common else 0.0
+    [(commonest, _)] = Counter(some[:: some.size // 64 | 1].tolist()).most_common(1)
+    blank: float = commonest if abs(commonest) <= 1 else 0.0  # a larger one would cancel digits
     # Fitted to timings. The longer block costs 8 more lit inputs, the survey 2 more units, and each
     # lit input a strip more than its units. Wider registers speed up only the unturned layer.
     lit = np.count_nonzero(some != blank) / some.size + 8 / x.shape[1]
