@@ -43,10 +43,10 @@ def sgd(
     inputs, units = layers[0].weights.shape
     blank = blanks.worth_skipping(x, units)
     turned = blank is not None
-    # A block's corrections cost as much as a few more units and inputs, so small layers get less.
-    block = min(LONGEST_BLOCK, padded(min(inputs, units) // 8 + 4, LANES))
     if turned:
         block = blanks.block_length(units)
+    else:  # its corrections cost as much as a few more units and inputs, so small layers get less
+        block = min(LONGEST_BLOCK, padded(min(inputs, units) // 8 + 4, LANES))
     memory, places, views = lay_out(layers, block, turned)
     first, stepped = views[0], [parameters(h) for h in views]
     if blank:

@@ -77,7 +77,6 @@ def role_of(name: object) -> str | None:
 
 def method(layer: object, names: tuple[str, ...]) -> Function | None:
     own = sorted(dir(layer), key=lambda name: not name.endswith("__") and name.startswith("_"))
-    found = (
-        getattr(layer, name, None) for wanted in names for name in own if plain(name) == wanted
-    )
+    spellings = [(plain(name), name) for name in own]
+    found = (getattr(layer, name, None) for wanted in names for p, name in spellings if p == wanted)
     return next(filter(callable, found), None)

@@ -74,9 +74,9 @@ def assert_gradient(
     return check_gradient(loss, grad, params, *args, **options).require()
 
 
-def calling(function: Function, params: Any, args: Any) -> Callable[[Any], Any]:
+def calling(function: Function, params: Any, args: Any, *more: Any) -> Callable[[Any], Any]:
     """Bind the data, and spread the parameters if the function takes them one by one."""
-    data = args if isinstance(args, tuple) else (args,)
+    data = (*args, *more) if isinstance(args, tuple) else (args, *more)
     code = getattr(function, "__code__", None)
     if isinstance(params, Mapping | list | tuple) and code and code.co_argcount > 1 + len(data):
         names = required(function)
@@ -201,7 +201,7 @@ def read_loss(result: Any) -> Any:
         isinstance(result, list) and not tree.is_table(result)
     )
     if is_several and len(result) > 1:
-        result = result[next(iter(_numbers(result)), 0)]
+        result = result[next(_numbers(result), 0)]
     array = as_array(result)
     if array is None or array.dtype.kind not in "fiu":
         kind = getattr(result, "dtype", type(result).__name__)
@@ -214,11 +214,12 @@ def read_loss(result: Any) -> Any:
     return array.flat[0]
 
 
-def _numbers(result: Sequence[Any]) -> list[int]:
-    """Return the places of the single numbers, any of which may be the loss: the ends first."""
-    arrays = [None if isinstance(part, list | tuple) else as_array(part) for part in result]
-    places = (0, len(result) - 1, *range(1, len(result) - 1))
-    return [n for n in places if (array := arrays[n]) is not None and array.size == 1]
+def _numbers(result: Sequence[Any]) -> Iterator[int]:
+    """Yield the places of the single numbers, any of which may be the loss: the ends first."""
+    for n in (0, len(result) - 1, *range(1, len(result) - 1)):
+        array = None if isinstance(result[n], list | tuple) else as_array(result[n])
+        if array is not None and array.size == 1:
+            yield n
 
 
 def _gradients(result: Any, paired: bool = False) -> Iterator[Any]:

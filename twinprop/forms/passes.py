@@ -37,7 +37,9 @@ class Passes:
         # A backward pass follows only a forward pass that trains.
         rest = positional(forward)[len(self.names) :]
         self._training = {p.name: True for p in rest if conventions.role_of(p.name) == "training"}
-        self._defaults = {p.name: p.default for p in rest if p.name not in self._training}
+        self._defaults = {
+            p.name: p.default for p in rest if conventions.role_of(p.name) in (None, "rate")
+        }
         self.weights: dict[str, Held] = {}  # the floats that forward reads, or leaves alone
         self.live: set[str] = set()  # those of them that change its result
         self._given: list[Any] = []
@@ -70,8 +72,7 @@ class Passes:
 
     def _known(self) -> dict[str, str]:
         """The roles of the names that forward uses too."""
-        defaults = [n for n in self._defaults if conventions.role_of(n) in (None, "rate")]
-        return dict.fromkeys(self.names, "input") | dict.fromkeys(defaults, "default")
+        return dict.fromkeys(self.names, "input") | dict.fromkeys(self._defaults, "default")
 
     def _most(self) -> dict[str, int]:
         """How many of backward's parameters each role can fill."""

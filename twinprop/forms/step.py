@@ -36,10 +36,10 @@ def check_step(
     """
     if not 0 < rate < math.inf:
         raise InputError(f"rate must be the step's positive learning rate, not {rate}")
-    data, names = args if isinstance(args, tuple) else (args,), required(step)
+    names = required(step)
     wants_rate = len(names) > len(required(loss)) and conventions.role_of(names[-1]) == "rate"
-    call_loss = calling(loss, params, data)
-    call_step = calling(step, params, (*data, rate) if wants_rate else data)
+    call_loss = calling(loss, params, args)
+    call_step = calling(step, params, args, *([rate] if wants_rate else []))
 
     def pose(form: Form) -> Problem:
         def gradient(arrays: Arrays) -> Arrays:

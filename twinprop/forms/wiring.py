@@ -52,10 +52,10 @@ class Wiring:
                     "inputs, which must be floats, or leave one for a weight"
                 )
             once, again = (self._claim([factor * u for u in upstream]) for factor in (1, -2))
-        for name in self.rates.keys() - self.guesses.keys():
-            if not is_linear(once[name], again[name]):  # as under Adam, clipping or weight decay
-                self.guesses[name] = "plain descent"
-        self.is_linear = any(is_linear(g, again[name]) for name, g in once.items())
+        linear = {name for name, g in once.items() if is_linear(g, again[name])}
+        for name in self.rates.keys() - linear:  # as under Adam, clipping or weight decay
+            self.guesses.setdefault(name, "plain descent")
+        self.is_linear = bool(linear)
         self.fits = self.is_linear and all(g.size == self.arrays[n].size for n, g in once.items())
 
     @property
@@ -226,8 +226,8 @@ class Wiring:
             if h.path not in self.left.values() and conventions.role_of(h.path[-1]) == "upstream"
         ]
         for name in [name for name in self.left if name in self.passes.weights]:
-            shape, depth = self.arrays[name].shape, self._depth(self.left[name])
-            alike = [h for h in spare if len(h.path) <= depth and h.get().shape == shape]
+            shaped = [h for h in spare if h.get().shape == self.arrays[name].shape]
+            alike = [h for h in shaped if len(h.path) <= self._depth(self.left[name])]
             if free := [h for h in alike if h.name not in (t.name for t in self.totals.values())]:
                 self.totals[name] = free[0]
                 if len(alike) > 1:

@@ -77,7 +77,7 @@ class Site:
     @property
     def stores_argument(self) -> bool:
         """Is this grads[name] = value, in a method that is given both?"""
-        return self._is_argument and self.name.endswith("]") and not self.is_update
+        return self.name.endswith("]") and not self.is_update and self._is_argument
 
     @property
     def _is_argument(self) -> bool:
