@@ -28,12 +28,13 @@ def test_sgd_makes_the_plain_steps_at_any_depth(stack, rate, rule):
 
 
 @pytest.mark.parametrize("widths", [(131, 67, 35, 3), (9, 130, 2), (70, 1), (530, 21, 2)])
-def test_sgd_on_widths_that_fill_vectors_unevenly(widths):
+# At a rate of 1 the longer run is chaotic, and the plain steps are themselves off by 1e-12.
+@pytest.mark.parametrize(("n", "rate"), [(23, 1), (37, 0.25)])
+def test_sgd_on_widths_that_fill_vectors_unevenly(widths, n, rate):
     rng = np.random.default_rng(0)
     shapes = itertools.pairwise(widths)
     layers = [Layer(rng.normal(0, 0.3, shape), rng.normal(size=shape[1])) for shape in shapes]
-    x, y = rng.random((widths[0], 37), np.float32).T, rng.integers(2, size=(37, widths[-1]))
-    rate = 0.25  # at 1 the widest is chaotic, and the plain steps are themselves off by 1e-12
+    x, y = rng.random((widths[0], n), np.float32).T, rng.integers(2, size=(n, widths[-1]))
     assert_close(
         vectorized.sgd(layers, x, y, rate), ENGINES["numpy"](None, layers, x, y, rate, "gradient")
     )
@@ -108,7 +109,7 @@ def test_sgd_skips_blank_inputs_and_makes_the_same_steps(bundled, monkeypatch, w
     rng = np.random.default_rng(0)
     shapes = itertools.pairwise(widths)
     layers = [Layer(rng.normal(0, 0.1, shape), rng.normal(size=shape[1])) for shape in shapes]
-    x, y = bundled.train.pixels[:59, -widths[0] :] / 255 + blank, rng.random((59, widths[-1]))
+    x, y = bundled.train.pixels[:203, -widths[0] :] / 255 + blank, rng.random((203, widths[-1]))
     x[8:16], x[20], x[9, min(63, widths[0] - 1)] = blank, rng.random(widths[0]), 1
     assert_close(
         vectorized.sgd(layers, x, y, 0.1, rule=rule),
