@@ -1,5 +1,6 @@
 """Watch the values that hooked code computes, and nudge chosen ones."""
 
+import copy
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -16,6 +17,7 @@ from .sites import Site
 
 T = TypeVar("T")
 Key = tuple[int, int]  # a site's number, and how often it had run before
+COPY = "__twinprop_copy__"  # the name by which an edited expression calls Recorder.copied
 MOST_VALUES, MOST_BYTES = 60_000, 2**29  # in one run
 
 
@@ -82,12 +84,19 @@ class Recorder:
         if number in self._edits:
             frame = sys._getframe(1)
             with suppress(NameError):  # as for total = total + x, in its first round
-                value = eval(self._edits[number], {**frame.f_globals, **frame.f_locals})
+                names = {**frame.f_globals, **frame.f_locals, COPY: self.copied}
+                value = eval(self._edits[number], names)
         if key in self._nudges:
             value = self._nudged(self.sites[number], value, self._nudges[key])
         if self._events is not None:
             self._note(self._events, key, value)
         return value
+
+    def copied(self, value: Any) -> Any:
+        """Return the same numbers in memory of their own, which later lines may overwrite."""
+        if (array := self._kinds.as_floats(value)) is None:
+            return copy.deepcopy(value)
+        return self._kinds.like(value)(np.array(array))
 
     def _note(self, events: list[Event], key: Key, value: Any) -> None:
         site = self.sites[key[0]]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..report.report import Report
 from ..thresholds import TOLERANCE
-from .recorder import Event
+from .recorder import COPY, Event
 from .suspects import Rank, Suspect
 from .trace import Trace, changed
 
@@ -21,6 +21,8 @@ OPPOSITES: dict[type, type] = {
 }
 REDUCTIONS = {"sum": "mean", "mean": "sum"}
 
+Swap = tuple[ast.AST, ast.expr]  # a node of an expression, and what to put in its place
+
 
 class Repair(NamedTuple):
     suspect: Suspect
@@ -32,15 +34,18 @@ def find_repair(
 ) -> Repair | None:
     """Try the likeliest changes to every line before the less likely ones to any."""
     tries = (
-        (suspect, target, edited)
+        (suspect, target, swap)
         for edits in (_operators, _insertions, _names, _omissions)
         for suspect in suspects[:MOST_LINES]
         if suspect.rank != Rank.HANDED_ON or edits is not _operators
         for target in [_expression(trace, suspect.event)]
-        for edited in _distinct(target.site.node, edits(trace, target, unused))
+        for swap in _distinct(target.site.node, edits(trace, target, unused))
     )
-    for suspect, target, edited in itertools.islice(tries, MOST_TRIES):
-        code = compile(ast.unparse(edited), "<repair>", "eval")
+    for suspect, target, (old, new) in itertools.islice(tries, MOST_TRIES):
+        # If `d = p` became `d = y`, a later `d -= y` would zero the user's labels. So what we put
+        # into their code is always a copy.
+        copied = ast.Call(ast.Name(COPY), [new])
+        code = compile(_swapped(target.site.node, old, copied), "<repair>", "eval")
         try:
             claimed = trace.recorder.run(trace.evaluator.evaluate, {}, {target.key[0]: code})[1]
             mended = all(
@@ -57,7 +62,7 @@ def find_repair(
             and differing >= {*report.named("wrong")}
             and not differing & {*report.named("right")}
         ):
-            return Repair(suspect, ast.unparse(edited))
+            return Repair(suspect, _swapped(target.site.node, old, new))
     return None
 
 
@@ -67,18 +72,20 @@ def _expression(trace: Trace, event: Event) -> Event:
     return operands[-1] if event.site.is_update and len(operands) > 1 else event
 
 
-def _distinct(tree: ast.expr, swaps: Iterator[tuple[ast.AST, ast.expr]]) -> Iterator[ast.expr]:
+def _swapped(tree: ast.expr, old: ast.AST, new: ast.expr) -> str:
+    """Return the text of an expression with one of its nodes replaced."""
+    return ast.unparse(copy.deepcopy(tree, {id(old): new}))
+
+
+def _distinct(tree: ast.expr, swaps: Iterator[Swap]) -> Iterator[Swap]:
     seen = {ast.unparse(tree)}
     for old, new in swaps:
-        edited: ast.expr = copy.deepcopy(tree, {id(old): new})
-        if (text := ast.unparse(edited)) not in seen:
+        if (text := _swapped(tree, old, new)) not in seen:
             seen.add(text)
-            yield edited
+            yield old, new
 
 
-def _operators(
-    trace: Trace, target: Event, unused: Sequence[Event]
-) -> Iterator[tuple[ast.AST, ast.expr]]:
+def _operators(trace: Trace, target: Event, unused: Sequence[Event]) -> Iterator[Swap]:
     """Another sign, order, operator or reduction, a transpose, or += for =."""
     site = target.site
     for node in ast.walk(site.node):
@@ -100,9 +107,7 @@ def _operators(
             yield node, ast.Attribute(node, "T")
 
 
-def _insertions(
-    trace: Trace, target: Event, unused: Sequence[Event]
-) -> Iterator[tuple[ast.AST, ast.expr]]:
+def _insertions(trace: Trace, target: Event, unused: Sequence[Event]) -> Iterator[Swap]:
     """A minus, or a value that is computed and never used, may have been left out."""
     site = target.site
     yield site.node, ast.UnaryOp(ast.USub(), site.node)
@@ -113,18 +118,14 @@ def _insertions(
             yield from ((node, spare), (node, ast.BinOp(node, ast.Mult(), spare)))
 
 
-def _names(
-    trace: Trace, target: Event, unused: Sequence[Event]
-) -> Iterator[tuple[ast.AST, ast.expr]]:
+def _names(trace: Trace, target: Event, unused: Sequence[Event]) -> Iterator[Swap]:
     """Another variable of the same function and shape."""
     others = _variables(trace, target)
     for node, shape in _loads(trace, target):
         yield from ((node, _parsed(name)) for name, other in others.items() if other == shape)
 
 
-def _omissions(
-    trace: Trace, target: Event, unused: Sequence[Event]
-) -> Iterator[tuple[ast.AST, ast.expr]]:
+def _omissions(trace: Trace, target: Event, unused: Sequence[Event]) -> Iterator[Swap]:
     """A factor or a term that other lines do use."""
     whole = target.site.node
     for name in _variables(trace, target):
