@@ -13,10 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from tests.corpus import classic, families
+from tests.corpus.case import Case
 from twinprop import check_gradient
-
-from .cases import classic, families
-from .cases.case import Case
 
 Check = Callable[[], bool | None]  # True accepts the gradient, and None is inconclusive
 

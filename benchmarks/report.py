@@ -8,7 +8,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from twinprop.training.networks import NETWORKS
+from twinprop.networks.networks import NETWORKS
 
 from .process import RESULTS, ROOT
 from .rungs import RUNGS

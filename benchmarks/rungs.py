@@ -10,9 +10,9 @@ import numpy as np
 
 import vectorized
 from twinprop import Model, read_data
-from twinprop.training.engines import ENGINES
-from twinprop.training.loops import copied, interpreted, loops_of
-from twinprop.training.recipe import make_recipe
+from twinprop.networks.engines import ENGINES
+from twinprop.networks.loops import copied, interpreted, loops_of
+from twinprop.networks.recipe import make_recipe
 
 from .hoisted import BACKWARD
 

@@ -5,7 +5,7 @@ A call may take many digits, so the number is in each name, and in extra_info.
 
 import pytest
 
-from twinprop.training.networks import NETWORKS
+from twinprop.networks.networks import NETWORKS
 
 from .process import run
 from .rungs import RUNGS, Work, validate

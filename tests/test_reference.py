@@ -6,9 +6,9 @@ import pytest
 
 import vectorized
 from reference import gamma_theta, three_layer
+from twinprop.networks.loops import interpreted
+from twinprop.networks.networks import NETWORKS
 from twinprop.testing import Case
-from twinprop.training.loops import interpreted
-from twinprop.training.networks import NETWORKS
 
 from .helpers import DATA, LOOPS, assert_close
 

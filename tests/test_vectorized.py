@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import vectorized
+from twinprop.networks.engines import ENGINES
 from twinprop.testing import layer_stacks
-from twinprop.training.engines import ENGINES
 from vectorized import Layer, blanks
 from vectorized.pieces import LANES
 

@@ -1,5 +1,6 @@
 from .data.sources import read_data as read_data
 from .data.sources import read_digits as read_digits
+from .equivalence.check import check_twins as check_twins
 from .errors import InputError as InputError
 from .forms.autodiff import check_autodiff as check_autodiff
 from .forms.gradient import assert_gradient as assert_gradient
@@ -7,9 +8,8 @@ from .forms.gradient import check_gradient as check_gradient
 from .forms.jacobian import check_jacobian as check_jacobian
 from .forms.layer import check_layer as check_layer
 from .forms.step import check_step as check_step
+from .networks.grading import check_network as check_network
+from .networks.model import Model as Model
+from .networks.model import load_model as load_model
+from .networks.run import train as train
 from .report.report import Report as Report
-from .training.model import Model as Model
-from .training.model import load_model as load_model
-from .training.run import train as train
-from .twins.check import check_twins as check_twins
-from .twins.grading import check_network as check_network

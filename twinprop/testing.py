@@ -5,9 +5,9 @@ from itertools import pairwise
 import numpy as np
 from hypothesis import strategies as st
 
-from .training.networks import Array, Layer, network_named
-from .twins import grading
-from .twins.grading import Case, check_network
+from .networks import grading
+from .networks.grading import Case, check_network
+from .networks.networks import Array, Layer, network_named
 
 __all__ = ["Case", "cases", "check_network", "layer_stacks"]
 

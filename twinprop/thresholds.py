@@ -1,6 +1,6 @@
 """Every constant that decides a verdict, with its reason.
 
-`python -m benchmarks.spoil` sets each one far off in turn, and shows the test that then fails.
+`python -m scores.spoil` sets each one far off in turn, and shows the test that then fails.
 """
 
 # What the verdicts mean. Gaps are relative to the entries concerned.

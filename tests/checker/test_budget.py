@@ -5,7 +5,7 @@ import time
 import numpy as np
 import pytest
 
-from benchmarks.cases import classic
+from tests.corpus import classic
 from twinprop import InputError, check_gradient
 
 rng = np.random.default_rng(0)

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.cases.classic import _edited, _mlp, _times
+from tests.corpus.classic import edited, mlp, times
 from tests.helpers import assert_close
 from twinprop import InputError, assert_gradient, check_gradient
 from twinprop.forms import tree
@@ -117,15 +117,15 @@ def test_errors_say_what_to_change(loss, grad, params, message):
     ("model", "words"),
     [
         (
-            _edited(_mlp(0), _times(8), "b1"),
+            edited(mlp(0), times(8), "b1"),
             "b1 is 8.00 times too large: a sum where the loss takes a mean?",
         ),
-        (_edited(_mlp(0, (60, 20, 2)), _times(0, 15), "W1"), "row 15 was never written"),
-        (_edited(_mlp(0), _times(3, np.s_[:, 2]), "W1"), "no error except in column 2"),
-        (_edited(_mlp(0), lambda g: g[::-1], "b1"), "b1 is in reverse order"),
-        (_edited(_mlp(0), lambda g: g + 0.25, "W2"), "has an extra 0.25 in every entry"),
-        (_edited(_mlp(0), np.transpose, "W2"), "shape (3, 6), not (6, 3): transposed?"),
-        (_mlp(0, fault="no_derivative"), "It feeds W1 and b1"),
+        (edited(mlp(0, (60, 20, 2)), times(0, 15), "W1"), "row 15 was never written"),
+        (edited(mlp(0), times(3, np.s_[:, 2]), "W1"), "no error except in column 2"),
+        (edited(mlp(0), lambda g: g[::-1], "b1"), "b1 is in reverse order"),
+        (edited(mlp(0), lambda g: g + 0.25, "W2"), "has an extra 0.25 in every entry"),
+        (edited(mlp(0), np.transpose, "W2"), "shape (3, 6), not (6, 3): transposed?"),
+        (mlp(0, fault="no_derivative"), "It feeds W1 and b1"),
     ],
 )
 def test_the_report_explains_on_one_screen(model, words):
@@ -139,7 +139,7 @@ def test_the_report_explains_on_one_screen(model, words):
 
 
 def test_the_report_is_plain_data():
-    model = _edited(_edited(_mlp(0), _times(2), "b1"), _times(np.nan), "b2")
+    model = edited(edited(mlp(0), times(2), "b1"), times(np.nan), "b2")
     before = copy.deepcopy(model.params)
     with pytest.raises(AssertionError, match=r"b1 is 2\.00 times") as failure:
         assert_gradient(*model)

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.cases import classic, families, mistakes
-from benchmarks.cases.classic import _edited, _mlp, _rescaled, _times
+from tests.corpus import classic, families, mistakes
+from tests.corpus.classic import edited, mlp, rescaled, times
 from twinprop import check_gradient
 
 pytestmark = pytest.mark.usefixtures("no_lines")
@@ -30,10 +30,10 @@ def verdicts(model):
 @st.composite
 def models(draw):
     """A small network, with or without a fault in W1, and the verdicts that it deserves."""
-    model = _mlp(draw(st.integers(0, 10**6)), (draw(st.sampled_from([2, 12])), 3, 2), relu=False)
+    model = mlp(draw(st.integers(0, 10**6)), (draw(st.sampled_from([2, 12])), 3, 2), relu=False)
     factor = draw(st.sampled_from([1, 1.01, -1, 0]))
     expected = dict.fromkeys(model.params, "right") | ({} if factor == 1 else {"W1": "wrong"})
-    return _edited(model, _times(factor), "W1"), expected
+    return edited(model, times(factor), "W1"), expected
 
 
 def powers(most):
@@ -43,7 +43,7 @@ def powers(most):
 @given(models(), powers(100), powers(7), st.sampled_from([1, -1]))
 def test_scaling_and_shifting_the_loss_changes_nothing(drawn, factor, offset, sign):
     model, expected = drawn
-    assert verdicts(_rescaled(model, sign * factor, offset * factor)) == expected
+    assert verdicts(rescaled(model, sign * factor, offset * factor)) == expected
 
 
 @given(models(), powers(30), st.sampled_from(["W1", "b2"]))
@@ -59,10 +59,10 @@ def test_changing_units_changes_nothing(drawn, unit, name):
 
 @given(st.integers(0, 10**6), st.sampled_from([np.float32, np.float64]), st.sampled_from([3, 200]))
 def test_an_error_of_twice_the_detectable_size_is_detected(seed, dtype, inputs):
-    model = _mlp(seed, (inputs, 4, 2), dtype=dtype)
+    model = mlp(seed, (inputs, 4, 2), dtype=dtype)
     size = 2 * check_gradient(*model).arrays["W1"].detectable
     error = size * (np.arange(inputs * 4) == seed % (inputs * 4)).reshape(-1, 4).astype(dtype)
-    assert verdicts(_edited(model, lambda g: g + error, "W1"))["W1"] == "wrong"
+    assert verdicts(edited(model, lambda g: g + error, "W1"))["W1"] == "wrong"
 
 
 @pytest.mark.parametrize("size", [1e3, 1e30, 1.7e308])
@@ -145,26 +145,26 @@ def test_a_minimum_is_right_and_says_what_it_cannot_show():
 
 def test_entries_off_the_kink_are_still_judged():
     x = np.random.default_rng(0).normal(size=3000) * (np.arange(3000) % 2)
-    array = elementwise(np.abs, lambda x: _times(1.01, 1501)(np.sign(x)), x)
+    array = elementwise(np.abs, lambda x: times(1.01, 1501)(np.sign(x)), x)
     assert (array.verdict, array.worst[0].at) == ("wrong", (1501,))
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 def test_nan_never_passes(bad):
-    array = elementwise(np.square, lambda x: _times(bad, 777)(2 * x), np.ones(1000))
+    array = elementwise(np.square, lambda x: times(bad, 777)(2 * x), np.ones(1000))
     assert (array.verdict, array.cause, array.worst[0].at) == ("wrong", "nonfinite", (777,))
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_many_float32_kinks_raise_no_false_alarm(seed):
-    model = _mlp(seed, (10, 60, 40, 5), relu=True, softmax=True, batch=128, dtype=np.float32)
+    model = mlp(seed, (10, 60, 40, 5), relu=True, softmax=True, batch=128, dtype=np.float32)
     assert "wrong" not in verdicts(model).values()
 
 
 @pytest.mark.parametrize("digits", [3, 5])
 def test_a_rounded_loss_raises_no_false_alarm(digits):
     for seed in range(5):
-        loss, grad, params = _mlp(seed)
+        loss, grad, params = mlp(seed)
         assert (
             "wrong" not in verdicts((lambda p, f=loss: round(f(p), digits), grad, params)).values()
         )

@@ -5,7 +5,7 @@ import pytest
 
 import vectorized
 from tests.helpers import DATA, ROOT, python
-from twinprop.training.networks import ThreeLayer
+from twinprop.networks.networks import ThreeLayer
 
 
 def test_compare_fits_one_screen(run):

@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 
-from benchmarks import slips
+from scores import slips
 from twinprop import check_autodiff, check_gradient, check_layer, check_network
 
 rng = np.random.default_rng(0)
@@ -35,7 +35,7 @@ def grad(p):
 
 
 def test_most_slips_are_named_first():
-    """A small sample, against a floor. benchmarks/slips.py measures the real share."""
+    """A small sample, against a floor. scores/slips.py measures the real share."""
     count = slips.score(slips.PROGRAMS, 5)
     assert count["slips"] >= 55
     assert count["first"] >= 0.75 * count["slips"]

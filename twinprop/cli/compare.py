@@ -20,7 +20,7 @@ from .common import (
 )
 
 if TYPE_CHECKING:
-    from ..twins.compare import Comparison
+    from ..networks.compare import Comparison
 
 
 def compare(
@@ -35,9 +35,9 @@ def compare(
     Exits with 0 for right, 1 for wrong, 2 for unusable options and 3 for inconclusive.
     """
     prefer_our_twins()
+    from ..networks.compare import compare
+    from ..networks.networks import NETWORKS
     from ..report.values import overall
-    from ..training.networks import NETWORKS
-    from ..twins.compare import compare
 
     sizes = parse_widths(widths)
     kinds = [kind for kind in NETWORKS.values() if network in (None, kind.name)]
@@ -84,7 +84,7 @@ def _plain(result: "Comparison") -> dict[str, Any]:
 
 
 def _show(result: "Comparison") -> None:
-    from ..training.recipe import dashed
+    from ..networks.recipe import dashed
 
     table = [["array", "loops vs matrices", "loops vs differences", "matrices vs differences"]]
     for name, row in result.rows.items():

@@ -10,7 +10,7 @@ PLOT_MARKS = (b"Matplotlib", b"%\xac\xdc \xab\xba")  # how its PNG and SVG, and 
 
 
 def check_out(out: str, plot: Path | None) -> None:
-    from ..training.model import load_model
+    from ..networks.model import load_model
 
     check_writable(out)
     if plot and expanded(plot).resolve() == expanded(out).resolve():

@@ -24,7 +24,7 @@ def predict(
     import numpy as np
 
     from ..data.sources import read_digits
-    from ..training.model import load_model
+    from ..networks.model import load_model
 
     if plot:
         check_plot(plot, files)
@@ -43,7 +43,7 @@ def predict(
         for answer in found.tolist()
     ]
     if plot:
-        from ..training.plots import plot_images
+        from ..networks.plots import plot_images
 
         plot_images(np.concatenate([digits.pixels for digits in sets]), lines, plot)
 

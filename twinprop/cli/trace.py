@@ -10,7 +10,7 @@ from ..text import columns
 from .common import Json, NetworkName, Seed, parse_widths, prefer_our_twins
 
 if TYPE_CHECKING:
-    from ..twins.trace import Trace
+    from ..networks.trace import Trace
 
 WIDEST = 8  # that can be printed
 
@@ -23,7 +23,7 @@ def trace(
 ) -> None:
     """Print one sample's forward pass, backward pass and step, to follow or to test a port."""
     prefer_our_twins()
-    from ..twins.trace import trace
+    from ..networks.trace import trace
 
     sizes = parse_widths(widths)
     if sizes and max(sizes) > WIDEST and not as_json:
@@ -37,8 +37,8 @@ def trace(
 
 
 def _show(found: "Trace") -> None:
-    from ..training.recipe import dashed
-    from ..twins.trace import steps
+    from ..networks.recipe import dashed
+    from ..networks.trace import steps
 
     print(
         f"{found.network} {dashed(found.widths)}. Formulas are numbered as in docs/derivation.md."

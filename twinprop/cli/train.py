@@ -25,7 +25,7 @@ from .common import (
 from .outputs import check_out, check_plot
 
 if TYPE_CHECKING:
-    from ..training.run import Epoch, Run
+    from ..networks.run import Epoch, Run
 
 
 class RuleName(StrEnum):
@@ -81,7 +81,7 @@ def train(
     from rich.progress import Progress
 
     from ..data.sources import read_data
-    from ..training.run import train
+    from ..networks.run import train
 
     if positive is not None and not re.fullmatch(r"[0-9](, ?[0-9])*", positive):
         raise InputError(f"--positive takes digits, as in 1,3,5,7,9, not {positive!r}")
@@ -114,7 +114,7 @@ def train(
     if out is not None:
         run.model.save(out)
     if plot:
-        from ..training.plots import plot_run
+        from ..networks.plots import plot_run
 
         plot_run(run, plot)
 
@@ -142,7 +142,7 @@ def _epoch_line(epoch: "Epoch") -> str:
 
 
 def _show(run: "Run", count: int) -> None:
-    from ..training.recipe import dashed
+    from ..networks.recipe import dashed
 
     recipe, names = run.model.recipe, run.model.class_names
     rows = [[name, *map(str, row)] for name, row in zip(names, run.confusion, strict=True)]

@@ -8,8 +8,8 @@ import pytest
 import vectorized
 from reference import gamma_theta, three_layer
 from tests.helpers import python
+from twinprop.networks.networks import NETWORKS
 from twinprop.testing import Case, check_network
-from twinprop.training.networks import NETWORKS
 
 
 def matrix_gradient(p, x, y):

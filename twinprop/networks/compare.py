@@ -12,13 +12,13 @@ from vectorized.network import Array
 
 from ..checker.budget import Budget
 from ..data.sources import read_data
+from ..equivalence.check import time_of
+from ..equivalence.comparator import Twins
 from ..forms.gradient import check_gradient
 from ..report.values import ArrayReport, Verdict, overall
-from ..training.loops import loops_of, over_batch
-from ..training.model import Model
-from ..training.recipe import Recipe, make_recipe
-from .check import time_of
-from .comparator import Twins
+from .loops import loops_of, over_batch
+from .model import Model
+from .recipe import Recipe, make_recipe
 
 SAMPLES = 2  # MNIST's first two digits: one odd, one even
 

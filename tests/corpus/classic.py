@@ -97,7 +97,7 @@ def _bias_free_net(seed, fault=None):
     return Model(loss, grad, params)
 
 
-def _mlp(
+def mlp(
     seed,
     sizes=(5, 6, 3),
     *,
@@ -364,7 +364,7 @@ def _scalar_rosenbrock(x, y):
 # Conditions and mistakes that can be laid over any model.
 
 
-def _rescaled(model, factor=1.0, offset=0.0):
+def rescaled(model, factor=1.0, offset=0.0):
     """Turn the loss into `factor * loss + offset`."""
     return model._replace(
         loss=lambda p: factor * model.loss(p) + offset,
@@ -408,7 +408,7 @@ def _buffered(model, never_reset=()):
     return model._replace(grad=grad)
 
 
-def _edited(model, edit, names):
+def edited(model, edit, names):
     """Pass the gradients in the space-separated `names` through `edit`."""
 
     def grad(p):
@@ -426,7 +426,7 @@ def _exchanged(model, first, second):
     return model._replace(grad=grad)
 
 
-def _times(factor, where=...):
+def times(factor, where=...):
     """An edit that multiplies the entries at `where`."""
 
     def edit(g):
@@ -447,7 +447,7 @@ def _case(name, model, wrong="", cause=None, decidable=True):
 
 def _spoiled(name, model, edit, wrong, cause):
     """A case whose `wrong` arrays are right gradients passed through `edit`."""
-    return _case(name, _edited(model, edit, wrong), wrong, cause)
+    return _case(name, edited(model, edit, wrong), wrong, cause)
 
 
 # The cases.
@@ -459,13 +459,13 @@ _VALLEY_FLOOR = [1.1, 1.21, 1.4641, 2.14358881]
 def _everyday_right():
     return [
         _case("threshold_net_0.01", _threshold_net(1, 0.01)),
-        _case("sigmoid_mlp", _mlp(2)),
-        _case("sigmoid_mlp_deep", _mlp(3, (4, 6, 6, 5, 2))),
-        _case("sigmoid_mlp_one_sample", _mlp(4, batch=1)),
-        _case("sigmoid_classifier", _mlp(5, (8, 10, 4), softmax=True)),
+        _case("sigmoid_mlp", mlp(2)),
+        _case("sigmoid_mlp_deep", mlp(3, (4, 6, 6, 5, 2))),
+        _case("sigmoid_mlp_one_sample", mlp(4, batch=1)),
+        _case("sigmoid_classifier", mlp(5, (8, 10, 4), softmax=True)),
         _case("bias_free_net", _bias_free_net(6)),
-        _case("relu_mlp", _mlp(7, relu=True)),
-        _case("relu_classifier", _mlp(8, (6, 10, 8, 3), relu=True, softmax=True, batch=16)),
+        _case("relu_mlp", mlp(7, relu=True)),
+        _case("relu_classifier", mlp(8, (6, 10, 8, 3), relu=True, softmax=True, batch=16)),
         _case("softmax_regression", _softmax_regression(9)),
         _case("softmax_regression_l2", _softmax_regression(10, (12, 10), l2=0.01)),
         _case("logistic_l2", _logistic(11)),
@@ -485,23 +485,23 @@ def _hard_right():
     return [
         _case("threshold_net_0.1", _threshold_net(21, 0.1, batch=4)),
         _case("threshold_net_0.3", _threshold_net(22, 0.3)),
-        _case("mlp_tiny_loss", _rescaled(_mlp(23), factor=1e-6)),
-        _case("softmax_offset", _rescaled(_softmax_regression(24), offset=1e6)),
+        _case("mlp_tiny_loss", rescaled(mlp(23), factor=1e-6)),
+        _case("softmax_offset", rescaled(_softmax_regression(24), offset=1e6)),
         _case("logistic_mixed_units", _logistic(25, l2=0, units=_MIXED_UNITS)),
-        _case("mlp_f32", _mlp(26, dtype=np.float32)),
+        _case("mlp_f32", mlp(26, dtype=np.float32)),
         _case("rnn_f32_inside", _float32_inside(_rnn(27, dtype=np.float32))),
-        _case("relu_near_kink", _mlp(28, relu=True, kink_gap=3e-7)),
+        _case("relu_near_kink", mlp(28, relu=True, kink_gap=3e-7)),
         _case("l1_near_kink", _logistic(29, l1=0.05, w=near_zero)),
         _case("logistic_at_minimum", _logistic(30, fitted=True)),
         _case("probability_near_zero", _cross_entropy_of_probabilities()),
         _case("rosenbrock_steep", _rosenbrock(_VALLEY_FLOOR, 1e7)),
         _case("rosenbrock_0d_at_minimum", _scalar_rosenbrock(1.0, 1.0)),
-        _case("mlp_odd_layout", _odd_layout(_mlp(31))),
-        _case("mlp_reused_buffer", _buffered(_mlp(32, relu=True))),
-        _case("relu_on_kink", _mlp(33, relu=True, kink_gap=0), decidable=False),
+        _case("mlp_odd_layout", _odd_layout(mlp(31))),
+        _case("mlp_reused_buffer", _buffered(mlp(32, relu=True))),
+        _case("relu_on_kink", mlp(33, relu=True, kink_gap=0), decidable=False),
         _case("l1_on_kink", _logistic(34, l1=0.05, w=sparse), decidable=False),
         _case("max_penalty_tied", _logistic(35, l_max=0.2, w=tied), decidable=False),
-        _case("mlp_dropout", _mlp(36, relu=True, dropout=0.5), decidable=False),
+        _case("mlp_dropout", mlp(36, relu=True, dropout=0.5), decidable=False),
         _case("batch_norm_idle_bias", _batch_norm(37, bias=True), decidable=False),
     ]
 
@@ -518,40 +518,40 @@ def _everyday_wrong():
         _case(
             "bias_free_net_no_output_derivative", _bias_free_net(42, "no_output_derivative"), "W1"
         ),
-        _case("sigmoid_mlp_no_derivative", _mlp(43, fault="no_derivative"), "W1 b1"),
-        _case("sigmoid_mlp_activation_twice", _mlp(44, fault="activation_twice"), "W1 b1"),
-        _case("sigmoid_mlp_last_sample", _mlp(45, fault="last_sample"), every_layer),
-        _spoiled("sigmoid_mlp_negated", _mlp(46), np.negative, every_layer, "sign"),
-        _spoiled("sigmoid_mlp_doubled", _mlp(47), _times(2), every_layer, "scale"),
-        _spoiled("sigmoid_mlp_bias_forgotten", _mlp(48), np.zeros_like, "b1", "zero"),
-        _spoiled("sigmoid_mlp_column_bias", _mlp(49), lambda g: g[:, None], "b2", "shape"),
-        _case("relu_no_mask", _mlp(50, relu=True, fault="no_derivative"), "W1 b1"),
+        _case("sigmoid_mlp_no_derivative", mlp(43, fault="no_derivative"), "W1 b1"),
+        _case("sigmoid_mlp_activation_twice", mlp(44, fault="activation_twice"), "W1 b1"),
+        _case("sigmoid_mlp_last_sample", mlp(45, fault="last_sample"), every_layer),
+        _spoiled("sigmoid_mlp_negated", mlp(46), np.negative, every_layer, "sign"),
+        _spoiled("sigmoid_mlp_doubled", mlp(47), times(2), every_layer, "scale"),
+        _spoiled("sigmoid_mlp_bias_forgotten", mlp(48), np.zeros_like, "b1", "zero"),
+        _spoiled("sigmoid_mlp_column_bias", mlp(49), lambda g: g[:, None], "b2", "shape"),
+        _case("relu_no_mask", mlp(50, relu=True, fault="no_derivative"), "W1 b1"),
         _case(
             "relu_backward_not_transposed",
-            _mlp(51, (4, 6, 6, 2), relu=True, fault="no_transpose"),
+            mlp(51, (4, 6, 6, 2), relu=True, fault="no_transpose"),
             "W1 b1",
         ),
         _spoiled(
             "relu_square_transposed",
-            _mlp(52, (4, 6, 6, 2), relu=True),
+            mlp(52, (4, 6, 6, 2), relu=True),
             np.transpose,
             "W2",
             "transposed",
         ),
         _case(
             "relu_not_reset",
-            _buffered(_mlp(53, relu=True), every_layer.split()),
+            _buffered(mlp(53, relu=True), every_layer.split()),
             every_layer,
             "stale",
         ),
-        _spoiled("softmax_sum_for_mean", _softmax_regression(54), _times(16), "W b", "scale"),
+        _spoiled("softmax_sum_for_mean", _softmax_regression(54), times(16), "W b", "scale"),
         _case(
             "softmax_diagonal_jacobian", _softmax_regression(55, fault="diagonal_jacobian"), "W b"
         ),
         _spoiled(
             "softmax_last_class_skipped",
             _softmax_regression(56),
-            _times(0, np.s_[:, -1]),
+            times(0, np.s_[:, -1]),
             "W",
             "partial",
         ),
@@ -586,7 +586,7 @@ def _hard_wrong():
         _spoiled(
             "threshold_net_0.1_last_unit_skipped",
             _threshold_net(72, 0.1, batch=4),
-            _times(0, np.s_[:, -1]),
+            times(0, np.s_[:, -1]),
             "W1",
             "partial",
         ),
@@ -600,23 +600,23 @@ def _hard_wrong():
         _spoiled(
             "softmax_one_entry_in_3000",
             _softmax_regression(74, (300, 10)),
-            _times(0, (217, 6)),
+            times(0, (217, 6)),
             "W",
             "partial",
         ),
         _case(
             "mlp_tiny_loss_no_derivative",
-            _rescaled(_mlp(75, fault="no_derivative"), factor=1e-6),
+            rescaled(mlp(75, fault="no_derivative"), factor=1e-6),
             "W1 b1",
         ),
         _spoiled(
-            "mlp_offset_one_percent", _rescaled(_mlp(76), offset=1e6), _times(1.01), "W1", "scale"
+            "mlp_offset_one_percent", rescaled(mlp(76), offset=1e6), times(1.01), "W1", "scale"
         ),
-        _spoiled("mlp_tenth_of_a_percent", _mlp(77), _times(1.001), "W1", "scale"),
+        _spoiled("mlp_tenth_of_a_percent", mlp(77), times(1.001), "W1", "scale"),
         _spoiled(
             "logistic_mixed_units_large_weights_skipped",
             _logistic(78, l2=0, units=_MIXED_UNITS),
-            _times(0, weights_of_1e4),
+            times(0, weights_of_1e4),
             "w",
             "partial",
         ),
@@ -628,7 +628,7 @@ def _hard_wrong():
         _spoiled(
             "softmax_f32_one_percent",
             _softmax_regression(80, dtype=np.float32),
-            _times(1.01),
+            times(1.01),
             "W",
             "scale",
         ),
@@ -640,11 +640,11 @@ def _hard_wrong():
             "transposed",
         ),
         _spoiled(
-            "relu_near_kink_halved", _mlp(82, relu=True, kink_gap=3e-7), _times(0.5), "b1", "scale"
+            "relu_near_kink_halved", mlp(82, relu=True, kink_gap=3e-7), times(0.5), "b1", "scale"
         ),
         _spoiled(
             "relu_on_kink_output_negated",
-            _mlp(83, relu=True, kink_gap=0),
+            mlp(83, relu=True, kink_gap=0),
             np.negative,
             "W2",
             "sign",
@@ -674,7 +674,7 @@ def _hard_wrong():
         ),
         _spoiled(
             "mlp_odd_layout_wrong_order",
-            _odd_layout(_mlp(85)),
+            _odd_layout(mlp(85)),
             lambda g: g.ravel(order="F").reshape(g.shape),
             "W1",
             "transposed",

@@ -9,9 +9,9 @@ import vectorized
 from reference import gamma_theta
 from tests.helpers import DATA, assert_close
 from twinprop import Model, check_gradient
-from twinprop.training.engines import ENGINES
-from twinprop.training.networks import NETWORKS
-from twinprop.training.recipe import make_recipe
+from twinprop.networks.engines import ENGINES
+from twinprop.networks.networks import NETWORKS
+from twinprop.networks.recipe import make_recipe
 
 
 def check_gamma_theta(bundled, every_entry=False, **settings):

@@ -5,7 +5,7 @@ import pytest
 
 from tests.helpers import DATA, assert_close
 from twinprop import InputError, load_model, train
-from twinprop.training.networks import NETWORKS
+from twinprop.networks.networks import NETWORKS
 
 
 @pytest.fixture(scope="module")

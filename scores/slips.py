@@ -1,4 +1,4 @@
-"""python -m benchmarks.slips [FOLDER]: score report.lines on right programs with one line spoiled.
+"""python -m scores.slips [FOLDER]: score report.lines on right programs with one line spoiled.
 
 A slip counts if it spoils the gradient and leaves the loss alone. The programs are model-written.
 """
@@ -18,7 +18,7 @@ import numpy as np
 
 from twinprop import check_gradient
 
-PROGRAMS = Path(__file__).with_name("programs")
+PROGRAMS = Path(__file__).parents[1] / "tests" / "corpus" / "programs"
 SWAPS = {ast.Add: ast.Sub, ast.Sub: ast.Add, ast.Mult: ast.Div, ast.Div: ast.Mult}
 
 

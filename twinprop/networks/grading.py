@@ -15,6 +15,8 @@ from vectorized.network import Array
 from ..checker.budget import Budget, OutOfTime
 from ..checker.check import Options
 from ..checker.verdict import UNFINISHED
+from ..equivalence.comparator import Twins
+from ..equivalence.shrink import smaller_sizes, smallest_failure
 from ..errors import InputError, printable
 from ..forms.containers import Form
 from ..forms.gradient import pose_gradient
@@ -22,11 +24,9 @@ from ..forms.readings import conclude, read
 from ..report.report import Report
 from ..report.text import GRADIENT
 from ..report.values import ArrayReport, Cause
-from ..training.loops import loops_of, over_batch
-from ..training.networks import Network, network_named
-from ..training.recipe import all_widths
-from .comparator import Twins
-from .shrink import smaller_sizes, smallest_failure
+from .loops import loops_of, over_batch
+from .networks import Network, network_named
+from .recipe import all_widths
 
 FUNCTIONS = ("forward", "loss", "gradient", "book_direction")
 WIDEST, LARGEST_BATCH, SCALES = 7, 9, (1.0, 0.3, 2.0)
@@ -191,7 +191,7 @@ class Grader:
     def _call(self, name: str, *arguments: Any) -> Any:
         try:
             return self.theirs[name](*arguments)
-        except (KeyboardInterrupt, OutOfTime):
+        except KeyboardInterrupt, OutOfTime:
             raise
         except BaseException as error:
             raise Failed(printable(f"raises {type(error).__name__}: {error}")) from None

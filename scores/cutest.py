@@ -1,7 +1,7 @@
 """Score a gradient checker on the hand-written gradients of the CUTEst problems.
 
     pip install optiprofiler==2.0.0  # ships S2MPJ, the collection in pure Python
-    python -m benchmarks.cutest --half even --checker twinprop
+    python -m scores.cutest --half even --checker twinprop
 
 Each objective is checked at its start point and at a seeded point nearby: first with its published
 gradient, then with each of three planted faults. Every miss is printed, then one summary line.

@@ -1,4 +1,4 @@
-"""python -m benchmarks.spoil [WORD]: set each threshold far off, and spoil each formula, in turn.
+"""python -m scores.spoil [WORD]: set each threshold far off, and spoil each formula, in turn.
 
 Each line names the first test that then fails. Exits with 1 if any change goes unnoticed.
 """
@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from .process import ROOT
+ROOT = Path(__file__).parents[1]
 
 FAR = 10
 FORMULAS = {
@@ -36,7 +36,11 @@ FORMULAS = {
     ],
 }
 TESTS = ["differences", "checker/test_thresholds.py", "checker/test_budget.py"]
-TESTS += ["twins/test_comparator.py", "checker/test_verdicts.py", "checker/test_ordinary_code.py"]
+TESTS += [
+    "equivalence/test_comparator.py",
+    "checker/test_verdicts.py",
+    "checker/test_ordinary_code.py",
+]
 
 
 def changes():
@@ -52,7 +56,7 @@ def changes():
 
 def first_failure(file, old, new):
     with tempfile.TemporaryDirectory() as folder:
-        for name in "twinprop", "reference", "vectorized", "tests", "benchmarks":
+        for name in "twinprop", "reference", "vectorized", "tests", "scores":
             shutil.copytree(ROOT / name, Path(folder, name))
         shutil.copy(ROOT / "pyproject.toml", folder)
         path = Path(folder, "twinprop", file)

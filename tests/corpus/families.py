@@ -16,10 +16,10 @@ from .classic import (
     _exchanged,
     _float32_inside,
     _log_softmax,
-    _rescaled,
     _sigmoid,
     _spoiled,
-    _times,
+    rescaled,
+    times,
 )
 
 
@@ -293,7 +293,7 @@ def cases(seed=0) -> list[Case]:
         _case("factorisation_f32", _factorisation(s, dtype=f32)),
         _case("poisson_guarded_log", _poisson(s, guard=1e-12)),
         _case("poisson_at_zero", _poisson(s, at_zero=True)),
-        _case("poisson_offset", _rescaled(_poisson(s), 1e3, 1e11)),
+        _case("poisson_offset", rescaled(_poisson(s), 1e3, 1e11)),
         _case("entropy_near_edge", _entropy(1e-9)),
         _case("entropy_on_edge", _entropy(0.0), decidable=False),
         _case("convolution_on_kink", _convolution(s, blank=True), decidable=False),
@@ -303,11 +303,9 @@ def cases(seed=0) -> list[Case]:
         _case("attention_keys_not_transposed", _attention(s, fault="keys"), "Wk"),
         _case("attention_swapped", _exchanged(_attention(s, 32), "Wq", "Wk"), "Wq Wk", "swapped"),
         _spoiled("attention_wide_transposed", _attention(s, 32), np.transpose, "Wv", "transposed"),
-        _spoiled(
-            "attention_f32_one_percent", _attention(s, dtype=f32), _times(1.01), "Wk", "scale"
-        ),
+        _spoiled("attention_f32_one_percent", _attention(s, dtype=f32), times(1.01), "Wk", "scale"),
         _case("lstm_no_forget", _lstm(s, fault="no_forget"), "W b"),
-        _spoiled("lstm_gate_skipped", _lstm(s), _times(0, np.s_[..., 5:10]), "W b", "partial"),
+        _spoiled("lstm_gate_skipped", _lstm(s), times(0, np.s_[..., 5:10]), "W b", "partial"),
         _case("lstm_not_reset", _buffered(_lstm(s), ["W"]), "W", "stale"),
         _spoiled("lstm_f32_negated", _lstm(s, dtype=f32), np.negative, "b", "sign"),
         _case("convolution_mean_pool", _convolution(s, fault="mean_pool"), "K c"),
@@ -315,9 +313,9 @@ def cases(seed=0) -> list[Case]:
         _spoiled(
             "convolution_axes", _convolution(s), lambda g: g.swapaxes(0, 1), "K", "transposed"
         ),
-        _spoiled("convolution_f32_mean", _convolution(s, dtype=f32), _times(1 / 36), "c", "scale"),
+        _spoiled("convolution_f32_mean", _convolution(s, dtype=f32), times(1 / 36), "c", "scale"),
         _spoiled(
-            "convolution_on_kink_doubled", _convolution(s, blank=True), _times(2), "W", "scale"
+            "convolution_on_kink_doubled", _convolution(s, blank=True), times(2), "W", "scale"
         ),
         _case("mixture_no_chain_rule", _mixture(s, fault="no_chain"), "log_sd"),
         _case("mixture_no_normaliser", _mixture(s, fault="no_normaliser"), "logit"),
@@ -326,10 +324,10 @@ def cases(seed=0) -> list[Case]:
             "gaussian_process_no_det", _gaussian_process(s, fault="no_determinant"), "length noise"
         ),
         _spoiled(
-            "gaussian_process_no_half", _gaussian_process(s, 1e-7), _times(2), "noise", "scale"
+            "gaussian_process_no_half", _gaussian_process(s, 1e-7), times(2), "noise", "scale"
         ),
         _case("pendulum_late_state", _pendulum(s, 60, "late_state"), "rates start"),
-        _spoiled("pendulum_no_dt", _pendulum(s, 60), _times(50), "rates", "scale"),
+        _spoiled("pendulum_no_dt", _pendulum(s, 60), times(50), "rates", "scale"),
         _spoiled("decay_curve_rate_forgotten", _decay_curve(), np.zeros_like, "rate", "zero"),
         _spoiled("decay_curve_floor_negated", _decay_curve(), np.negative, "floor", "sign"),
         _case(
@@ -342,8 +340,8 @@ def cases(seed=0) -> list[Case]:
             "U",
             "decay",
         ),
-        _spoiled("poisson_ten_thousandth", _poisson(s), _times(1 + 1e-4), "w", "scale"),
-        _spoiled("poisson_at_zero_last", _poisson(s, at_zero=True), _times(0, -1), "w", "partial"),
+        _spoiled("poisson_ten_thousandth", _poisson(s), times(1 + 1e-4), "w", "scale"),
+        _spoiled("poisson_at_zero_last", _poisson(s, at_zero=True), times(0, -1), "w", "partial"),
         _spoiled("entropy_no_one", _entropy(1e-9), lambda g: g - 1, "p", None),
-        _spoiled("sparse_coding_row", _sparse_coding(s), _times(0, 15), "Z", "partial"),
+        _spoiled("sparse_coding_row", _sparse_coding(s), times(0, 15), "Z", "partial"),
     ]

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 import vectorized
 from tests.helpers import LOOPS, assert_close
 from twinprop import assert_gradient, check_gradient
+from twinprop.networks.engines import ENGINES
+from twinprop.networks.loops import interpreted
+from twinprop.networks.networks import NETWORKS
 from twinprop.testing import Case, cases, layer_stacks
-from twinprop.training.engines import ENGINES
-from twinprop.training.loops import interpreted
-from twinprop.training.networks import NETWORKS
 
 either = st.sampled_from(list(NETWORKS))
 

@@ -15,9 +15,9 @@ from ..errors import InputError
 from ..forms.readings import KINDS
 from ..lines.instrument import instrumented
 from ..lines.recorder import Recorder
-from ..training.loops import interpreted, loops_of
-from ..training.networks import network_named
-from ..training.recipe import all_widths
+from .loops import interpreted, loops_of
+from .networks import network_named
+from .recipe import all_widths
 
 FEW_TERMS = 50_000  # the interpreter is through with these before numba has loaded
 SMALL = {"gamma-theta": (3, 2, 2, 1), "three-layer": (3, 2, 2)}

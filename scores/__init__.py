@@ -1,0 +1,1 @@
+"""How often the checker is right: on outside suites, on planted slips, and when spoiled."""

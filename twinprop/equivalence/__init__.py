@@ -1,0 +1,1 @@
+"""Hold one implementation of anything against another, allowing for their rounding."""

@@ -1,1 +1,0 @@
-"""Hold one implementation against another: our twins, a user's pair, or a submission."""
