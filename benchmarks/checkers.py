@@ -126,7 +126,7 @@ def main(name: str, stride: str) -> None:
         check = prepare(case)
         try:
             accepted = check()
-        except (AssertionError, RuntimeError, ValueError):  # how the peers say no
+        except AssertionError, RuntimeError, ValueError:  # how the peers say no
             accepted = False
         outcomes.append({"name": case.name, "fault": bool(case.wrong), "accepted": accepted})
 

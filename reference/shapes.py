@@ -3,17 +3,15 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
-P = ParamSpec("P")
-R = TypeVar("R")
 
 
-def shapes(**axes: str | dict[str, str]) -> Callable[[Callable[P, R]], Callable[P, R]]:
+def shapes[**P, R](**axes: str | dict[str, str]) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Hold each argument to its axes, given as one letter an axis.
 
     A letter stands for the same length wherever it appears, "1" is a length of one, "" is a
@@ -50,7 +48,9 @@ def _check(name: str, axes: str | dict[str, str], value: Any, lengths: dict[str,
     if not isinstance(value, np.ndarray) or value.dtype != np.float64:
         found = getattr(value, "dtype", type(value).__name__)
         raise TypeError(f"{name} must be a float64 array, not {found}")
-    if value.ndim != len(axes) or value.shape != tuple(map(lengths.setdefault, axes, value.shape)):
+    if value.ndim != len(axes) or value.shape != tuple(
+        map(lengths.setdefault, axes, value.shape, strict=False)
+    ):
         wanted = ", ".join(str(lengths.get(letter, letter)) for letter in axes)
         raise ValueError(f"{name} has shape {value.shape}, but needs shape ({wanted})")
     return value

@@ -25,6 +25,8 @@ EXPECTED = {"as-is": "right", "scaled": "wrong", "dropped": "wrong"}
 SEARCHED = 40  # samples of an op to choose from
 SMALL = 128  # the most entries in a sample's inputs, and in its outputs
 LARGEST = 1024  # for the one sample of an op that has no small ones
+# torch's own gradcheck rejects samples of these, though torch does not mark them so.
+KNOWN = ("as_strided_scatter", "nn.functional.max_unpool", "normal")
 SECONDS = 30  # for one check; a CPU timer would coarsen process_time to the kernel tick
 
 
@@ -50,6 +52,7 @@ def is_tested(op, dtype):
     marks = op.get_decorators("TestBwdGradients", "test_fn_grad", "cpu", torch.float64, {})
     names = [getattr(mark, "__qualname__", "") for mark in marks]
     excused = any(name.startswith(("skip.", "expectedFailure", "onlyCUDA")) for name in names)
+    excused |= op.name.rstrip("123d") in KNOWN
     return not excused and {dtype, torch.float64} <= set(op.supported_backward_dtypes("cpu"))
 
 

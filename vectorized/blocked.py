@@ -56,7 +56,7 @@ def sgd(
     given = memory, places, bits, x, y, turned, blank or 0.0, float(rate), rule == "book"
     try:
         _descend(*given)
-    except (EOFError, pickle.UnpicklingError):  # numba's cache was cut off: start it afresh
+    except EOFError, pickle.UnpicklingError:  # numba's cache was cut off: start it afresh
         cast(Any, _descend).recompile()
         _descend(*given)
 

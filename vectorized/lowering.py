@@ -29,7 +29,7 @@ _DOUBLE, _INT32, _INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile a function to be called from Python, and keep it on disk."""
     sources = b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
     function.__qualname__ += f"_{zlib.crc32(sources):x}"  # numba's cache watches only one file
@@ -39,7 +39,7 @@ def kernel(function: F) -> F:
         return cast(F, _numba.njit(nogil=True, **_OPTIONS)(function))
 
 
-def inlined(function: F) -> F:
+def inlined[F: Callable[..., Any]](function: F) -> F:
     """Let a kernel call a function. It stays a plain one for Python."""
     return cast(F, _extending.register_jitable(forceinline=True, **_OPTIONS)(function))
 
@@ -72,7 +72,9 @@ def _lowers(function: Any, typer: Any, *overloads: Any) -> Callable[[F], F]:
 
     def decorate(build: F) -> F:
         def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            given = map(functools.partial(_unpack, context, builder), signature.args, args)
+            given = map(
+                functools.partial(_unpack, context, builder), signature.args, args, strict=True
+            )
             made = build(context, builder, signature.return_type, *given)
             return _cgutils.pack_array(builder, made) if isinstance(made, list) else made
 

@@ -71,7 +71,9 @@ def test_train_says_which_rule_and_which_accuracy(run, tmp_path, bundled):
         (["compare", "--seed", "-1"], "at least 0"),
         (["predict", "notes.txt", "notes.txt"], "not an .npz"),
         (["predict", DATA / "model_v1_three_layer.npz", "."], "holds no train-images"),
-        (["check", "absent.py"], "not a file"),
+        (["check", "absent.py"], "No such file"),
+        (["check", "."], "not a file"),
+        (["check", "y" * 300 + ".py"], "too long"),
     ],
 )
 def test_bad_input_gets_one_line_and_loses_nothing(run, tmp_path, monkeypatch, args, words):

@@ -89,7 +89,7 @@ def test_a_truncated_cache_heals_beside_a_students_own_modules(tmp_path, monkeyp
 
 
 def test_running_out_of_memory_gets_one_line(run, monkeypatch):
-    monkeypatch.setattr("twinprop.networks.run.train", lambda *a, **k: np.empty(2**57))
+    monkeypatch.setattr("twinprop.networks.run.make_recipe", lambda *a, **k: np.empty(2**57))
     status, _, err = run("train")
     assert (status, err.count("\n"), "out of memory" in err) == (2, 1, True)
 

@@ -41,7 +41,7 @@ def by_fft(a, b):
 def test_rounding_is_no_bug(first, second, args):
     before = [np.copy(a) for a in args]
     assert check_twins(first, second, *args).require().seconds[1] > 0
-    assert all(map(np.array_equal, args, before))
+    assert all(map(np.array_equal, args, before, strict=True))
 
 
 @pytest.mark.parametrize("slip", [1e-9, 1e-12])

@@ -7,6 +7,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Self
 
+lazy from rich.console import Console
+lazy from rich.markup import escape
+lazy from rich.progress import Progress
+
 from ..errors import InputError, printable
 
 PATIENCE = 2.0  # seconds before the progress bar appears
@@ -48,9 +52,6 @@ class Budget:
 
 @contextmanager
 def _progress() -> Iterator[Show]:
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import Progress
 
     console = Console(stderr=True)
     if console.is_jupyter:  # where rich's own bar would need a further package

@@ -25,7 +25,7 @@ class Fit(NamedTuple):
     def is_round(self) -> bool:
         return is_round(self.low, self.high) or is_round(1 / self.high, 1 / self.low)
 
-    def meets(self, other: "Fit") -> bool:
+    def meets(self, other: Fit) -> bool:
         return other.low <= self.high and self.low <= other.high
 
 

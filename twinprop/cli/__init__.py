@@ -1,7 +1,8 @@
-"""The command line. Each command imports what it needs as it runs, so that --help is quick."""
+"""The command line. Whatever is slow to load is imported lazily, so that --help is quick."""
 
 import sys
 from typing import Annotated
+lazy from importlib import metadata
 
 import typer
 
@@ -26,9 +27,7 @@ for command in (compare, trace, check, train, predict):
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        print(f"twinprop {version('twinprop')}")
+        print(f"twinprop {metadata.version('twinprop')}")
         raise typer.Exit
 
 

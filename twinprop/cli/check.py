@@ -2,20 +2,24 @@
 
 import json
 import runpy
+import stat
 import sys
 import traceback
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from types import LazyImportType
+from typing import Annotated, Any
 
 import typer
 
 from ..errors import InputError, printable
 from .common import STATUS, Json, Plot
 from .outputs import check_plot
-
-if TYPE_CHECKING:
-    from ..report.report import Report
+lazy from ..files import expanded, fault
+lazy from ..forms.gradient import check_gradient
+lazy from ..forms.signatures import required
+lazy from ..lines.instrument import is_users
+lazy from ..report.report import Report
 
 
 def check(
@@ -54,19 +58,26 @@ def check(
     raise typer.Exit(STATUS[report.verdict])
 
 
-def _run(file: Path, **options: Any) -> "Report":
-    from ..files import expanded, fault
-    from ..forms.gradient import check_gradient
-    from ..forms.signatures import required
+def _run(file: Path, **options: Any) -> Report:
 
-    if not (file := expanded(file)).is_file():
+    try:
+        mode = (file := expanded(file)).stat().st_mode
+    except OSError as error:
+        raise fault(file, f"cannot be read: {error.strerror}") from None
+    if not stat.S_ISREG(mode):
         raise fault(file, "is not a file")
     if file.suffix == ".ipynb":
         raise fault(file, "is a notebook: call twinprop.check_gradient in a cell instead")
     sys.path.insert(0, str(file.resolve().parent))  # as python FILE would
     sys.argv = [str(file)]
     try:
-        found = runpy.run_path(str(file))
+        space = runpy.run_path(str(file))
+        # A name that the file imported with `lazy` is only a promise until something uses it.
+        found = {
+            name: value.resolve() if isinstance(value, LazyImportType) else value
+            for name, value in space.items()
+            if name in ("loss", "both", "grad", "params", "args")
+        }
         loss = found.get("loss", found.get("both"))
         missing = ["loss"] * (loss is None) + ["params"] * ("params" not in found)
         if missing:
@@ -92,7 +103,6 @@ def _run(file: Path, **options: Any) -> "Report":
 
 def _their_traceback(file: Path, error: BaseException) -> str:
     """Show the user's own lines: not ours, and not those of any library."""
-    from ..lines.instrument import is_users
 
     frames = traceback.extract_tb(error.__traceback__)
     theirs = [frame for frame in frames if is_users(frame.filename) and frame.filename[0] != "<"]

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -18,9 +18,11 @@ from .common import (
     prefer_our_twins,
     say,
 )
-
-if TYPE_CHECKING:
-    from ..networks.compare import Comparison
+lazy from ..networks.compare import Comparison
+lazy from ..networks.compare import compare as compare_twins
+lazy from ..networks.networks import NETWORKS
+lazy from ..networks.recipe import dashed
+lazy from ..report.values import overall
 
 
 def compare(
@@ -35,16 +37,13 @@ def compare(
     Exits with 0 for right, 1 for wrong, 2 for unusable options and 3 for inconclusive.
     """
     prefer_our_twins()
-    from ..networks.compare import compare
-    from ..networks.networks import NETWORKS
-    from ..report.values import overall
 
     sizes = parse_widths(widths)
     kinds = [kind for kind in NETWORKS.values() if network in (None, kind.name)]
     if sizes:  # their number says which network they are for
         kinds = [k for k in kinds if len(sizes) - len(k.defaults["widths"]) in (0, 2)] or kinds
     results = [
-        compare(
+        compare_twins(
             kind.name,
             widths=sizes,
             seed=seed,
@@ -65,7 +64,7 @@ def compare(
     raise typer.Exit(STATUS[verdict])
 
 
-def _plain(result: "Comparison") -> dict[str, Any]:
+def _plain(result: Comparison) -> dict[str, Any]:
     return {
         "verdict": result.verdict,
         "recipe": asdict(result.recipe),
@@ -83,8 +82,7 @@ def _plain(result: "Comparison") -> dict[str, Any]:
     }
 
 
-def _show(result: "Comparison") -> None:
-    from ..networks.recipe import dashed
+def _show(result: Comparison) -> None:
 
     table = [["array", "loops vs matrices", "loops vs differences", "matrices vs differences"]]
     for name, row in result.rows.items():

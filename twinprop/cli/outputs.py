@@ -5,12 +5,13 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..files import check_writable, expanded, fault, first_bytes, reading
+lazy from .. import figures
+lazy from ..networks.model import load_model
 
 PLOT_MARKS = (b"Matplotlib", b"%\xac\xdc \xab\xba")  # how its PNG and SVG, and its PDF, begin
 
 
 def check_out(out: str, plot: Path | None) -> None:
-    from ..networks.model import load_model
 
     check_writable(out)
     if plot and expanded(plot).resolve() == expanded(out).resolve():
@@ -23,7 +24,6 @@ def check_out(out: str, plot: Path | None) -> None:
 
 
 def check_plot(plot: Path, inputs: Sequence[str] = ()) -> None:
-    from .. import figures
 
     figures.check_plot(plot)
     if _holds_anything(path := expanded(plot)):

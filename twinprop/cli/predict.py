@@ -5,10 +5,14 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+lazy import numpy as np
 
 from ..errors import printable
 from .common import Json, Plot, prefer_our_twins, say
 from .outputs import check_plot
+lazy from ..data.sources import read_digits
+lazy from ..networks.model import load_model
+lazy from ..networks.plots import plot_images
 
 
 def predict(
@@ -21,10 +25,6 @@ def predict(
 ) -> None:
     """Print a prediction for each picture or row, and the accuracy if there are labels."""
     prefer_our_twins()
-    import numpy as np
-
-    from ..data.sources import read_digits
-    from ..networks.model import load_model
 
     if plot:
         check_plot(plot, files)
@@ -43,8 +43,6 @@ def predict(
         for answer in found.tolist()
     ]
     if plot:
-        from ..networks.plots import plot_images
-
         plot_images(np.concatenate([digits.pixels for digits in sets]), lines, plot)
 
     notes = [note for digits in sets for note in digits.notes]

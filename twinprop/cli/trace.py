@@ -1,16 +1,17 @@
 """twinprop trace"""
 
 import json
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+lazy import numpy as np
 
 from ..errors import InputError
 from ..text import columns
 from .common import Json, NetworkName, Seed, parse_widths, prefer_our_twins
-
-if TYPE_CHECKING:
-    from ..networks.trace import Trace
+lazy from ..networks.recipe import dashed
+lazy from ..networks.trace import Trace, steps
+lazy from ..networks.trace import trace as trace_step
 
 WIDEST = 8  # that can be printed
 
@@ -23,22 +24,19 @@ def trace(
 ) -> None:
     """Print one sample's forward pass, backward pass and step, to follow or to test a port."""
     prefer_our_twins()
-    from ..networks.trace import trace
 
     sizes = parse_widths(widths)
     if sizes and max(sizes) > WIDEST and not as_json:
         raise InputError(f"widths above {WIDEST} are too many to read: add --json")
     usual = NetworkName.THREE_LAYER if sizes and len(sizes) % 2 else NetworkName.GAMMA_THETA
-    found = trace((network or usual).value, sizes, seed)
+    found = trace_step((network or usual).value, sizes, seed)
     if as_json:
         print(json.dumps(vars(found), default=lambda array: array.tolist()))
     else:
         _show(found)
 
 
-def _show(found: "Trace") -> None:
-    from ..networks.recipe import dashed
-    from ..networks.trace import steps
+def _show(found: Trace) -> None:
 
     print(
         f"{found.network} {dashed(found.widths)}. Formulas are numbered as in docs/derivation.md."
@@ -53,7 +51,6 @@ def _show(found: "Trace") -> None:
 
 
 def _block(title: str, values: dict[str, Any]) -> None:
-    import numpy as np
 
     print(f"\n{title}")
     rows = [

@@ -5,9 +5,11 @@ import re
 import signal
 from dataclasses import asdict
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+lazy from rich.console import Console
+lazy from rich.progress import Progress
 
 from ..errors import InputError, printable
 from ..text import columns
@@ -23,9 +25,11 @@ from .common import (
     say,
 )
 from .outputs import check_out, check_plot
-
-if TYPE_CHECKING:
-    from ..networks.run import Epoch, Run
+lazy from ..data.sources import read_data
+lazy from ..networks.plots import plot_run
+lazy from ..networks.recipe import dashed
+lazy from ..networks.run import Epoch, Run
+lazy from ..networks.run import train as train_network
 
 
 class RuleName(StrEnum):
@@ -77,11 +81,6 @@ def train(
 ) -> None:
     """Train a network one sample at a time, by its published recipe."""
     prefer_our_twins()
-    from rich.console import Console
-    from rich.progress import Progress
-
-    from ..data.sources import read_data
-    from ..networks.run import train
 
     if positive is not None and not re.fullmatch(r"[0-9](, ?[0-9])*", positive):
         raise InputError(f"--positive takes digits, as in 1,3,5,7,9, not {positive!r}")
@@ -97,7 +96,7 @@ def train(
     console = Console(stderr=as_json, highlight=False)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("training", total=1)
-        run = train(
+        run = train_network(
             network.value,
             digits,
             engine=engine.value,
@@ -114,8 +113,6 @@ def train(
     if out is not None:
         run.model.save(out)
     if plot:
-        from ..networks.plots import plot_run
-
         plot_run(run, plot)
 
     if as_json:
@@ -134,15 +131,14 @@ def train(
             print(f"Saved to {printable(out)}")
 
 
-def _epoch_line(epoch: "Epoch") -> str:
+def _epoch_line(epoch: Epoch) -> str:
     accuracy = f"training accuracy {epoch.train_accuracy:.2%}"
     if epoch.test_accuracy is not None:
         accuracy = f"test accuracy {epoch.test_accuracy:.2%}"
     return f"epoch {epoch.epoch}  training loss {epoch.train_loss:.5f}  {accuracy}"
 
 
-def _show(run: "Run", count: int) -> None:
-    from ..networks.recipe import dashed
+def _show(run: Run, count: int) -> None:
 
     recipe, names = run.model.recipe, run.model.class_names
     rows = [[name, *map(str, row)] for name, row in zip(names, run.confusion, strict=True)]

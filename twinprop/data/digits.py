@@ -25,7 +25,7 @@ class Digits:
             raise fault(self.source, "has no labels, so it serves only for predicting")
         return self.labels
 
-    def rows(self, index: slice | NDArray[np.bool_]) -> "Digits":
+    def rows(self, index: slice | NDArray[np.bool_]) -> Digits:
         labels = None if self.labels is None else self.labels[index]
         return replace(self, pixels=self.pixels[index], labels=labels)
 

@@ -106,7 +106,7 @@ def _framed(ink: Grey, side: int) -> NDArray[np.uint8]:
     )
     frame = np.zeros((side, side), np.uint8)
     frame[top : top + shape[0], left : left + shape[1]] = 255 * np.minimum(
-        ink / min(ink.max(), 1), 1
+        ink / min(float(ink.max()), 1), 1
     )
     return frame
 

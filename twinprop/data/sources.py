@@ -9,6 +9,8 @@ from ..files import PathName, expanded, fault, first_bytes, reading
 from . import idx, npz
 from .digits import Data, Digits
 from .table import read_csv
+lazy from .download import fetch_mnist
+lazy from .picture import read_picture
 
 BUNDLED = Path(__file__).with_name("mnist_subset.npz")
 PICTURE = re.compile(
@@ -49,8 +51,6 @@ def _locate(source: PathName | None) -> Path:
     if source is None:
         return BUNDLED
     if source == "mnist" and not os.path.exists(source):
-        from .download import fetch_mnist
-
         return fetch_mnist()
     return expanded(source)
 
@@ -82,8 +82,6 @@ def _read_file(path: Path, file: IO[bytes], pixels: int | None) -> Digits:
         if re.match(pattern, start, re.DOTALL):
             raise fault(path, cause)
     if PICTURE.match(start):
-        from .picture import read_picture
-
         return read_picture(path, file, pixels or 28**2)
     return (
         idx.read_images(path, file) if start.startswith(b"\0\0") else read_csv(path, file, pixels)

@@ -2,7 +2,6 @@
 
 import io
 import itertools
-import warnings
 from array import array
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -69,17 +68,15 @@ def _parse(path: Path, batch: Sequence[Line], layout: Layout) -> NDArray[Any]:
     # Bytes parse fastest. Anything else, such as 2.55e+02 or 300, needs floats.
     for dtype in (np.uint8, np.float32):
         try:
-            # Older NumPy only warns as it wraps 300 around.
-            with warnings.catch_warnings(action="error", category=DeprecationWarning):
-                table = np.loadtxt(
-                    texts,
-                    dtype,
-                    delimiter=delimiter,
-                    comments=None,
-                    quotechar='"',
-                    ndmin=2,
-                    converters=dict.fromkeys(ignored, lambda _: 0),
-                )
+            table = np.loadtxt(
+                texts,
+                dtype,
+                delimiter=delimiter,
+                comments=None,
+                quotechar='"',
+                ndmin=2,
+                converters=dict.fromkeys(ignored, lambda _: 0),
+            )
         except ValueError:
             continue
         if table.shape == (len(batch), width):

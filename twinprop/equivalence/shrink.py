@@ -1,13 +1,9 @@
 """Find a case that fails, and make it as small as it can be."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
-
-C = TypeVar("C")
-F = TypeVar("F")
 
 
-def smallest_failure(
+def smallest_failure[C, F](
     cases: Iterable[C], failure: Callable[[C], F | None], simpler: Callable[[C], Iterable[C]]
 ) -> tuple[C, F] | None:
     """Return a case that fails though nothing `simpler` does, with the failure as it was seen."""

@@ -17,7 +17,7 @@ class Derivatives:
     point: Arrays
     forward: Callable[[Arrays], Sequence[Array]]
     backward: Callable[[Arrays, Sequence[Array]], Arrays]
-    second: Callable[[], "Derivatives"]  # the same for the backward pass itself
+    second: Callable[[], Derivatives]  # the same for the backward pass itself
     tangent: Callable[[Arrays, Arrays], Sequence[Array]] | None = None  # a forward-mode rule
     notes: list[str] = field(default_factory=list)
     faults: dict[str, ArrayReport] = field(default_factory=dict)  # found without differences

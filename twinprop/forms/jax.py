@@ -105,7 +105,7 @@ def _is_setting(run: Run, scalar: Arrays, budget: Budget) -> bool:
         outputs, pull = _jax().vjp(run, _given(scalar))
         rng = np.random.default_rng(0)
         [found] = pull([signed(rng, o.shape).astype(o.dtype) for o in outputs])
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return True
     return not any(g.any() for g in found.values())
 

@@ -29,13 +29,13 @@ class Reading(NamedTuple):
     problem: Problem
     report: Report
 
-    def noting(self, *hints: str) -> "Reading":
+    def noting(self, *hints: str) -> Reading:
         return Reading(self.problem, self.report.noting(*hints))
 
-    def changing(self, arrays: dict[str, ArrayReport]) -> "Reading":
+    def changing(self, arrays: dict[str, ArrayReport]) -> Reading:
         return Reading(self.problem, replace(self.report, arrays=self.report.arrays | arrays))
 
-    def doubting(self, reasons: dict[str, str], cause: Cause = Cause.CONVENTION) -> "Reading":
+    def doubting(self, reasons: dict[str, str], cause: Cause = Cause.CONVENTION) -> Reading:
         """Withdraw the verdicts on some arrays."""
         arrays = self.report.arrays
         return self.changing(

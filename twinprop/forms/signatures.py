@@ -1,5 +1,6 @@
 """How a user's function wants to be called."""
 
+import annotationlib
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -7,9 +8,14 @@ from typing import Any
 Function = Callable[..., Any]
 
 
+def _signature(function: Function) -> inspect.Signature:
+    # An annotation may name something that only a type checker imports, so none is evaluated.
+    return inspect.signature(function, annotation_format=annotationlib.Format.FORWARDREF)
+
+
 def positional(function: Function) -> list[inspect.Parameter]:
     try:
-        parameters = inspect.signature(function).parameters.values()
+        parameters = _signature(function).parameters.values()
     except ValueError:  # some built-in functions have no signature
         return []
     return [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
@@ -18,7 +24,7 @@ def positional(function: Function) -> list[inspect.Parameter]:
 def takes(function: Function, count: int) -> bool:
     """Can it be called with this many arguments? One with no signature is taken on trust."""
     try:
-        inspect.signature(function).bind(*range(count))
+        _signature(function).bind(*range(count))
     except (TypeError, ValueError) as error:
         return isinstance(error, ValueError)
     return True

@@ -212,7 +212,7 @@ def _receives(
     try:
         outputs = _runner(call, leaves)(tensors)
         return _pull(outputs, tensors, [_torch().ones_like(o) for o in outputs])[-1] is not None
-    except (RuntimeError, InputError):
+    except RuntimeError, InputError:
         if sum(map(_is_inexact, leaves.values())) == 1:
             raise
         call({n: v.detach().clone() if owns(v) else v for n, v in leaves.items()})

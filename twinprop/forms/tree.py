@@ -23,7 +23,7 @@ def is_table(node: object) -> bool:
         first = first[0]
     try:
         return isinstance(first, float | int | np.number) and np.asarray(node).dtype.kind in "fiu"
-    except (ValueError, TypeError, RuntimeError):  # ragged, or mixed with other things
+    except ValueError, TypeError, RuntimeError:  # ragged, or mixed with other things
         return False
 
 

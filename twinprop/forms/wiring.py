@@ -75,7 +75,7 @@ class Wiring:
         }
         return [name for name, a in self.arrays.items() if name in wanted - views and a.ndim]
 
-    def variants(self) -> list["Wiring"]:
+    def variants(self) -> list[Wiring]:
         """Return it as it reads the totals, if it has any, and as it does not."""
         if not self.totals:
             return [self]

@@ -9,12 +9,12 @@ import os
 import site
 import sys
 import sysconfig
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import CodeType, FrameType, FunctionType
-from typing import Any
+from types import CodeType, FunctionType
 
 from .sites import HOOK, Rewriter, Site
 
@@ -37,15 +37,21 @@ def functions_behind(run: Callable[[], object]) -> list[FunctionType]:
     """Run some code, and return the user's functions that it entered."""
     entered: dict[int, CodeType] = {}
 
-    def note(frame: FrameType, event: str, argument: Any) -> None:
-        entered[id(frame.f_code)] = frame.f_code
+    thread, events = threading.get_ident(), sys.monitoring.events
 
-    tracer = sys.gettrace()  # a debugger's, or coverage's
-    sys.settrace(note)
+    def note(code: CodeType, offset: int) -> None:
+        if threading.get_ident() == thread:
+            entered[id(code)] = code
+
+    # Debuggers and coverage tools have numbers of their own, so they go on undisturbed.
+    tool = next(number for number in (4, 3, 5, 2, 1, 0) if not sys.monitoring.get_tool(number))
+    sys.monitoring.use_tool_id(tool, "twinprop")
     try:
+        sys.monitoring.register_callback(tool, events.PY_START, note)
+        sys.monitoring.set_events(tool, events.PY_START)
         run()
     finally:
-        sys.settrace(tracer)
+        sys.monitoring.free_tool_id(tool)
     codes = {key: code for key, code in entered.items() if is_users(code.co_filename)}
     found = gc.get_referrers(*codes.values()) if codes else []
     return [f for f in found if type(f) is FunctionType and id(f.__code__) in codes]

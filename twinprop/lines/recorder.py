@@ -8,14 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from types import CodeType
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..checker.problem import Array
 from .sites import Site
 
-T = TypeVar("T")
 Key = tuple[int, int]  # a site's number, and how often it had run before
 COPY = "__twinprop_copy__"  # the name by which an edited expression calls Recorder.copied
 MOST_VALUES, MOST_BYTES = 60_000, 2**29  # in one run
@@ -58,7 +57,7 @@ class Recorder:
         self._events: list[Event] | None = None
         self._bytes = 0
 
-    def run(
+    def run[T](
         self,
         call: Callable[[], T],
         nudges: Mapping[Key, Array],
@@ -70,7 +69,9 @@ class Recorder:
         self.seen = self._counts.total()
         return result
 
-    def record(self, call: Callable[[], T], nudges: Mapping[Key, Array]) -> tuple[T, list[Event]]:
+    def record[T](
+        self, call: Callable[[], T], nudges: Mapping[Key, Array]
+    ) -> tuple[T, list[Event]]:
         self._events, self._bytes = [], 0
         try:
             return self.run(call, nudges), self._events

@@ -32,7 +32,7 @@ class Site:
     statement: ast.AST
     scope: ast.FunctionDef | None  # as it was written
     name: str = ""  # what a result is assigned to
-    result: "Site | None" = None  # that a part goes into
+    result: Site | None = None  # that a part goes into
 
     @property
     def is_load(self) -> bool:
@@ -158,7 +158,9 @@ class Rewriter(ast.NodeTransformer):
             node.args = [self._results(argument, statement) for argument in node.args]
             for keyword in node.keywords:
                 keyword.value = self._results(keyword.value, statement)
-        elif isinstance(node, ast.DictComp | ast.Starred):
+        elif isinstance(node, ast.DictComp) and node.value is None:  # {**part for part in parts}
+            node.key = self._results(node.key, statement)
+        elif isinstance(node, ast.DictComp | ast.Starred) and node.value:
             node.value = self._results(node.value, statement)
         elif isinstance(node, ast.Lambda):
             self.visit_Lambda(node)

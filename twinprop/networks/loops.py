@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+lazy import numba
 
 from .networks import Network
 
@@ -33,19 +34,17 @@ def loops_of(network: Network) -> Any:
 
 @contextmanager
 def _numba_setting(name: str, value: object) -> Iterator[None]:
-    from numba import config
 
-    before = getattr(config, name)
-    setattr(config, name, value)
+    before = getattr(numba.config, name)
+    setattr(numba.config, name, value)
     try:
         yield
     finally:
-        setattr(config, name, before)
+        setattr(numba.config, name, before)
 
 
 def _cache_on_disk(module: ModuleType) -> None:
     """Keep compiled code under a digest of every source file, since numba watches only one."""
-    import numba
 
     config: Any = numba.config
     sources = b"".join(path.read_bytes() for path in sorted(OURS.glob("*.py")))

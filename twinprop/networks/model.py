@@ -40,7 +40,7 @@ class Model:
         return f"<{self.recipe.network} model {dashed(self.recipe.widths)}>"
 
     @classmethod
-    def start(cls, recipe: Recipe) -> "Model":
+    def start(cls, recipe: Recipe) -> Model:
         """Return the untrained model."""
         kind = NETWORKS[recipe.network]
         arrays = kind.start(recipe.widths, recipe.seed, recipe.start_rand_max)

@@ -23,7 +23,7 @@ class Network(ABC):
     outputs: int
     scaling: tuple[float, float]  # x = pixel / 255 * gain + offset
     rules: tuple[Rule, ...]  # the default comes first
-    defaults: dict[str, Any]  # the settings that it has, with their published values
+    defaults: frozendict[str, Any]  # the settings that it has, with their published values
 
     @abstractmethod
     def shapes(self, widths: Sequence[int]) -> list[tuple[int, ...]]:
@@ -64,12 +64,7 @@ class GammaTheta(Network):
     outputs = 1
     scaling = (1.0, 0.0)
     rules = ("gradient",)
-    defaults = {  # noqa: RUF012
-        "widths": (16, 16),
-        "rate": 0.5,
-        "start_rand_max": 0.05,
-        "positive": (1, 3, 5, 7, 9),
-    }
+    defaults = frozendict(widths=(16, 16), rate=0.5, start_rand_max=0.05, positive=(1, 3, 5, 7, 9))
 
     def shapes(self, widths: Sequence[int]) -> list[tuple[int, ...]]:
         i, j, k, _ = widths
@@ -106,7 +101,7 @@ class ThreeLayer(Network):
     outputs = DIGITS
     scaling = (0.99, 0.01)
     rules = ("book", "gradient")
-    defaults = {"widths": (200,), "rate": 0.1}  # noqa: RUF012
+    defaults = frozendict(widths=(200,), rate=0.1)
 
     def shapes(self, widths: Sequence[int]) -> list[tuple[int, ...]]:
         i, j, k = widths

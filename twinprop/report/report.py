@@ -4,14 +4,13 @@ import json
 import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from ..files import PathName
 from . import text
 from .values import ArrayReport, Sketch, SourceLine, Verdict, overall
-
-if TYPE_CHECKING:
-    from ..figures import Figure
+lazy from ..figures import Figure
+lazy from .plots import plot_arrays
 
 
 @dataclass(frozen=True, repr=False)
@@ -79,9 +78,8 @@ class Report:
     def to_json(self) -> str:
         return json.dumps(self.to_dict())
 
-    def plot(self, path: PathName | None = None) -> "Figure":
+    def plot(self, path: PathName | None = None) -> Figure:
         """Draw error against step size, and where the error lies. Needs the plot extra."""
-        from .plots import plot_arrays
 
         title = self.wording.headlines[self.verdict]
         return plot_arrays(title, list(self.arrays.values()), self.sketch, path)
