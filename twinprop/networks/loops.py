@@ -21,15 +21,19 @@ OURS = Path(__file__).parents[2] / "reference"
 @functools.cache
 def loops_of(network: Network) -> Any:
     """Return the module of reference/ that holds this network."""
+    module = reference_module(network.name.replace("-", "_"))
+    _cache_on_disk(module)
+    return module
+
+
+def reference_module(name: str) -> ModuleType:
     package, found = "reference", util.find_spec("reference")
     if not (found and found.origin and OURS.samefile(Path(found.origin).parent)):
         package = "twinprop_reference"
         spec = util.spec_from_file_location(package, OURS / "__init__.py")
         if spec and package not in sys.modules:
             sys.modules[package] = util.module_from_spec(spec)
-    module = import_module(f"{package}.{network.name.replace('-', '_')}")
-    _cache_on_disk(module)
-    return module
+    return import_module(f"{package}.{name}")
 
 
 @contextmanager

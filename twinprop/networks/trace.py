@@ -1,25 +1,23 @@
-"""One sample's forward pass, backward pass and step, with every value taken from reference/."""
+"""One sample's forward pass, backward pass and step, as the loops of reference/ compute them."""
 
-import ast
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from vectorized.network import Array
 
 from ..errors import InputError
-from ..forms.readings import KINDS
-from ..lines.instrument import instrumented
-from ..lines.recorder import Recorder
-from .loops import interpreted, loops_of
-from .networks import network_named
+from .loops import interpreted, loops_of, reference_module
+from .networks import Network, network_named
 from .recipe import all_widths
 
-FEW_TERMS = 50_000  # the interpreter is through with these before numba has loaded
+type Arrays = dict[str, Array]
+
+WIDEST = 8  # Wider layers are too much to read, and slow to measure entry by entry.
+FEW_TERMS = 50_000  # The interpreter is through with this many before numba has compiled.
 SMALL = {"gamma-theta": (3, 2, 2, 1), "three-layer": (3, 2, 2)}
 # Each value's symbol, with its formula and that formula's number in docs/derivation.md.
 FORMULAS = {
@@ -47,75 +45,103 @@ FORMULAS = {
 }
 
 
-class Step(NamedTuple):
-    number: int
-    formula: str
-    values: dict[str, Any]
+class Given(NamedTuple):
+    """All that a trace starts from."""
+
+    kind: Network
+    parameters: Arrays
+    x: Array
+    y: Array
+    rate: float
 
 
 @dataclass(frozen=True)
 class Trace:
-    """Test vectors for a port. Parameters and the sample have few digits, for a calculator."""
+    """Test vectors for a port. The fields are the keys of the JSON."""
 
     network: str
     widths: tuple[int, ...]
     rate: float
-    parameters: dict[str, Array]
+    parameters: Arrays
     x: Array
     y: Array | float
-    activations: dict[str, Array | float]
+    activations: Arrays
     loss: float
-    gradient: dict[str, Array]
-    stepped: dict[str, Array]
+    gradient: Arrays
+    stepped: Arrays
+    measured: Arrays | None  # These are the slopes of (33), if no layer is wider than WIDEST.
+    book_direction: Arrays | None  # Only three-layer has the book's rule.
+    book_stepped: Arrays | None
 
 
-def trace(network: str, widths: Sequence[int] | None, seed: int) -> Trace:
+def draw(network: str, widths: Sequence[int] | None, seed: int) -> Given:
+    """Draw parameters and a sample with only two decimals, to be followed with a calculator."""
     if seed < 0:
         raise InputError(f"seed must be at least 0, not {seed}")
     kind, rng = network_named(network), np.random.default_rng(seed)
     widths = all_widths(kind, widths or SMALL[network], inputs=SMALL[network][0], is_free=True)
-    loops, rate, reach = loops_of(kind), kind.defaults["rate"], min(1, 5 / max(widths) ** 0.5)
-    if math.prod(widths) < FEW_TERMS:
-        loops = interpreted(loops)
-    p = loops.Parameters(*(rng.uniform(-reach, reach, s).round(2) for s in kind.shapes(widths)))
-    x = rng.uniform(0.05, 1, widths[0]).round(2)
-    y = kind.loop_target(
-        np.where(np.arange(widths[-1]) == rng.integers(widths[-1]), 0.99, 0.01)
-        if kind.outputs > 1
-        else np.ones(1)
+    limit = min(1, 5 / max(widths) ** 0.5)  # Larger weights would saturate a wide layer.
+    arrays = [rng.uniform(-limit, limit, shape).round(2) for shape in kind.shapes(widths)]
+    x, y = rng.uniform(0.05, 1, widths[0]).round(2), np.ones(1)
+    if kind.outputs > 1:
+        y = np.where(np.arange(widths[-1]) == rng.integers(widths[-1]), 0.99, 0.01)
+    return Given(kind, dict(zip(kind.arrays, arrays, strict=True)), x, y, kind.defaults["rate"])
+
+
+def trace(given: Given) -> Trace:
+    kind, x, y = given.kind, given.x, given.kind.loop_target(given.y)
+    layers = kind.to_layers(list(given.parameters.values()))
+    widths = (len(x), *(layer.weights.shape[1] for layer in layers))
+    loops = interpreted(loops_of(kind)) if math.prod(widths) < FEW_TERMS else loops_of(kind)
+    p = loops.Parameters(**given.parameters)
+
+    def named(arrays: Sequence[Array]) -> Arrays:
+        return dict(zip(kind.arrays, arrays, strict=True))
+
+    def stepped(direction: Sequence[Array]) -> Arrays:
+        moved = p._make(array.copy() for array in p)
+        loops.step(moved, direction, given.rate)
+        return named(moved)
+
+    gradient = loops.gradient(p, x, y)
+    book = loops.book_direction(p, x, y) if "book" in kind.rules else None
+    measured = None
+    if max(widths) <= WIDEST:
+        measure = reference_module("differences").central_differences
+        measured = named(measure(lambda p: loops.loss(p, x, y), p))
+    return Trace(
+        network=kind.name,
+        widths=widths,
+        rate=given.rate,
+        parameters=given.parameters,
+        x=x,
+        y=y,
+        activations=dict(zip(FORMULAS[kind.name], loops.forward(p, x), strict=False)),
+        loss=loops.loss(p, x, y),
+        gradient=named(gradient),
+        stepped=stepped(gradient),
+        measured=measured,
+        book_direction=named(book) if book else None,
+        book_stepped=stepped(book) if book else None,
     )
-    activations = dict(zip(FORMULAS[network], loops.forward(p, x), strict=False))
-    gradient, stepped = loops.gradient(p, x, y), p._make(array.copy() for array in p)
-    loops.step(stepped, gradient, rate)
-    results = activations, loops.loss(p, x, y), gradient._asdict(), stepped._asdict()
-    return Trace(network, widths, rate, p._asdict(), x, y, *results)
 
 
-def steps(found: Trace) -> list[Step]:
-    """Return the trace in the order of its formulas, with the sums that the loops do not return."""
-    loops, recorder = interpreted(loops_of(network_named(found.network))), Recorder(KINDS)
-    functions = [
-        getattr(f, "__wrapped__", f)
-        for f in vars(loops).values()
-        if getattr(f, "__module__", "") == loops.__name__ and not isinstance(f, type)
-    ]
-    with instrumented(functions, recorder, recorder.sites):
-        p = loops.Parameters(**found.parameters)
-        events = recorder.record(lambda: loops.gradient(p, found.x, found.y), {})[1]
+def sigmoid_arguments(found: Trace) -> Arrays:
+    """Return the sum inside each layer's sigmoid, which the loops do not keep."""
+    layers = network_named(found.network).to_layers(list(found.parameters.values()))
+    sums, a = {}, found.x
+    for name, (weights, thresholds) in zip(found.activations, layers, strict=True):
+        sums[name] = a @ weights if thresholds is None else a @ weights - thresholds
+        a = found.activations[name]
+    return sums
 
-    sums: dict[str, list[float]] = {}
-    for before, event in pairwise(events):
-        if isinstance(node := event.site.node, ast.Call) and ast.unparse(node.func) == "sigmoid":
-            sums.setdefault(event.site.name.partition("[")[0], []).append(float(before.value))
-    values: dict[str, Any] = {f"d{name}": array for name, array in found.gradient.items()}
-    values |= found.activations | {"E": found.loss}
-    values["c"] = [float(event.value) for event in events if event.site.name == "c"]
-    values["b"] = [float(e.value) for e in events if e.site.name == "b" and e.site.is_update][
-        found.widths[-1] - 1 :: found.widths[-1]
-    ]
-    return [
-        Step(
-            number, formula, ({"inside": sums[name]} if name in sums else {}) | {name: values[name]}
-        )
-        for name, (number, formula) in FORMULAS[found.network].items()
-    ]
+
+def inner_values(found: Trace) -> Arrays:
+    """Return the other values that the loops do not keep."""
+    if found.network == "gamma-theta":
+        return {"c": -found.gradient["theta_3"]}  # (8)
+    o, who = found.activations["o"], found.parameters["who"]
+    return {
+        "b": ((o - found.y) * (o * (1 - o))) @ who,  # (19)
+        "book's b": (o - found.y) @ who,  # (21)
+    }
