@@ -9,7 +9,7 @@ import timeit
 
 import numpy as np
 
-from vectorized.pieces import LANES
+from vectorized.simd.tiles import LANES
 
 from .checkers import CHECKERS
 from .machine import describe

@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 import vectorized
 from twinprop.networks.engines import ENGINES
 from twinprop.testing import layer_stacks
-from vectorized import Layer, blanks
-from vectorized.pieces import LANES
+from vectorized import Layer, blocked
+from vectorized.simd import sparse_inputs
+from vectorized.simd.tiles import LANES
 
 from .helpers import ROOT, assert_close, python
 
@@ -51,15 +52,21 @@ def test_sgd_has_an_exact_sigmoid_everywhere():
     assert (np.abs(found - expected) <= 1e-14 * expected + 5e-16 * (z > 0)).all()
 
 
-@pytest.mark.parametrize("blank", [None, 0.0])
-def test_sgd_does_not_hide_nan(monkeypatch, blank):
-    monkeypatch.setattr(blanks, "worth_skipping", lambda x, units: blank)
+@pytest.mark.parametrize("background", [None, 0.0])
+def test_sgd_does_not_hide_nan(monkeypatch, background):
+    monkeypatch.setattr(sparse_inputs, "background_to_skip", lambda x, units: background)
     layers = [Layer(np.ones((2, 1)))]
     assert np.isnan(vectorized.sgd(layers, np.array([[np.nan, 1]]), np.ones((1, 1)), 1)[0][0]).all()
 
 
 @pytest.mark.parametrize(
-    "call", [vectorized.loss, vectorized.gradient, lambda *a: vectorized.sgd(*a, 1)]
+    "call",
+    [
+        vectorized.loss,
+        vectorized.gradient,
+        lambda *a: vectorized.sgd(*a, 1),
+        lambda *a: blocked.sgd(*a, 1),
+    ],
 )
 @pytest.mark.parametrize(
     ("thresholds", "x", "y", "message"),
@@ -78,7 +85,7 @@ def test_shapes_that_would_broadcast_are_refused(call, thresholds, x, y, message
 @pytest.mark.parametrize(
     ("statement", "absent"),
     [
-        ("import vectorized", "numba reference twinprop"),
+        ("import vectorized.blocked", "numba reference twinprop"),
         ("import reference.gamma_theta, reference.three_layer", "vectorized twinprop"),
         (
             "from twinprop import check_gradient, check_step, check_layer, check_autodiff",
@@ -94,46 +101,67 @@ def test_imports_stay_apart(statement, absent):
 
 
 @pytest.mark.parametrize(
-    ("widths", "blank", "rule"),
+    ("widths", "background", "rule"),
     [
         ((784, 9, 2), 0.0, "book"),
-        ((784, 17, 2), -0.42, "gradient"),  # one column too many for a short strip
+        ((784, 17, 2), -0.42, "gradient"),  # This is one column too many for a short strip.
         ((783, 5), 0.01, "gradient"),
-        ((421, 65, 7, 2), 0.01, "book"),  # the longest block
-        ((64, 56, 3), 0.0, "gradient"),  # a whole word of bits
+        ((421, 65, 7, 2), 0.01, "book"),  # This has the longest block.
+        ((64, 56, 3), 0.0, "gradient"),  # These inputs fill a word of bits.
         ((3, 1), 0.0, "gradient"),
     ],
 )
-def test_sgd_skips_blank_inputs_and_makes_the_same_steps(bundled, monkeypatch, widths, blank, rule):
-    monkeypatch.setattr(blanks, "worth_skipping", lambda x, units: blank)
+def test_sgd_skips_the_background_and_makes_the_same_steps(
+    bundled, monkeypatch, widths, background, rule
+):
+    monkeypatch.setattr(sparse_inputs, "background_to_skip", lambda x, units: background)
     rng = np.random.default_rng(0)
     shapes = itertools.pairwise(widths)
     layers = [Layer(rng.normal(0, 0.1, shape), rng.normal(size=shape[1])) for shape in shapes]
-    x, y = bundled.train.pixels[:203, -widths[0] :] / 255 + blank, rng.random((203, widths[-1]))
-    x[8:16], x[20], x[9, min(63, widths[0] - 1)] = blank, rng.random(widths[0]), 1
+    x, y = (
+        bundled.train.pixels[:203, -widths[0] :] / 255 + background,
+        rng.random((203, widths[-1])),
+    )
+    x[8:16], x[20], x[9, min(63, widths[0] - 1)] = background, rng.random(widths[0]), 1
     assert_close(
         vectorized.sgd(layers, x, y, 0.1, rule=rule),
         ENGINES["numpy"](None, layers, x, y, 0.1, rule),
     )
 
 
-def test_blanks_are_skipped_only_where_that_pays(bundled):
+def test_the_background_is_skipped_only_where_that_pays(bundled):
     x, dense = bundled.train.pixels / 255, np.random.default_rng(0).random((99, 784))
-    assert blanks.worth_skipping(x, 200) == 0
-    assert blanks.worth_skipping(x * 0.99 + 0.01, 200) == 0.01
-    assert blanks.worth_skipping(np.maximum(dense, 0.3), 1000) == (0.3 if LANES == 4 else None)
-    assert blanks.worth_skipping(x, 4) is None
-    assert blanks.worth_skipping(x[:, :8], 200) is None
-    assert blanks.worth_skipping(np.vstack([x[:9], dense]), 200) is None
-    assert blanks.worth_skipping(x + 1e6, 200) is None  # (31) would cancel away six digits
+    assert sparse_inputs.background_to_skip(x, 200) == 0
+    assert sparse_inputs.background_to_skip(x * 0.99 + 0.01, 200) == 0.01
+    assert sparse_inputs.background_to_skip(np.maximum(dense, 0.3), 1000) == (
+        0.3 if LANES == 4 else None
+    )
+    assert sparse_inputs.background_to_skip(x, 4) is None
+    assert sparse_inputs.background_to_skip(x[:, :8], 200) is None
+    assert sparse_inputs.background_to_skip(np.vstack([x[:9], dense]), 200) is None
+    assert (
+        sparse_inputs.background_to_skip(x + 1e6, 200) is None
+    )  # (31) would cancel away six digits
 
 
 def test_sgd_with_the_registers_of_the_other_kind_of_processor(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     tests = [__file__, "-p", "no:cacheprovider", "-k", "unevenly or skip or sigmoid"]
-    swap = "import vectorized.pieces as p; p.LANES = {4: 8, 8: 4}[p.LANES]"
+    swap = "import vectorized.simd.tiles as p; p.LANES = {4: 8, 8: 4}[p.LANES]"
+    usual = "from vectorized import *; import numpy as n; a = n.eye(2); sgd([Layer(a)], a, a, 1)"
+    assert python("-c", usual).returncode == 0
     done = python("-c", f"{swap}; import pytest; raise SystemExit(pytest.main({tests}))", cwd=ROOT)
     assert done.returncode == 0, done.stdout
+    assert len(list(tmp_path.rglob("*.nbc"))) == 2  # Neither width was handed the other's code.
+
+
+def test_a_block_of_no_samples_and_an_unknown_rule_are_refused():
+    given = [Layer(np.ones((3, 1)))], np.ones((4, 3)), np.ones((4, 1)), 0.1
+    with pytest.raises(ValueError, match="at least one sample, not -1"):
+        blocked.sgd(*given, block=-1)
+    for sgd in blocked.sgd, vectorized.sgd:
+        with pytest.raises(ValueError, match="'gradient' or 'book', not 'Book'"):
+            sgd(*given, rule="Book")
 
 
 def test_sgd_needs_memory_in_proportion_to_the_parameters():

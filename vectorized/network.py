@@ -5,12 +5,13 @@ Numbers in brackets are the formulas of docs/derivation.md.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+Rule = Literal["gradient", "book"]
 
 
 class Layer(NamedTuple):
@@ -27,7 +28,7 @@ def sigmoid(z: Array) -> Array:
 
 def forward(layers: Sequence[Layer], x: Array) -> tuple[Array, ...]:
     """Return the activations of every layer. The last are the outputs."""
-    check_shapes(layers, x)
+    _check_shapes(layers, x)
     a = [x]
     for weights, thresholds in layers:
         z = a[-1] @ weights
@@ -75,7 +76,23 @@ def step(layers: Sequence[Layer], d: Sequence[Layer], rate: float) -> None:
                 p -= rate * dp
 
 
-def check_shapes(layers: Sequence[Layer], x: Array) -> None:
+def copy_of(layers: Sequence[Layer]) -> tuple[Layer, ...]:
+    """Return layers with float64 arrays of their own."""
+    return tuple(
+        Layer(weights.astype(float), None if thresholds is None else thresholds.astype(float))
+        for weights, thresholds in layers
+    )
+
+
+def check_descent(layers: Sequence[Layer], x: Array, y: Array, rule: Rule) -> None:
+    """Refuse what a pass of per-sample descent cannot use."""
+    if rule not in get_args(Rule):
+        raise ValueError(f"rule must be 'gradient' or 'book', not {rule!r}")
+    _check_shapes(layers, x)
+    _check_targets(y, (len(x), layers[-1].weights.shape[1]))
+
+
+def _check_shapes(layers: Sequence[Layer], x: Array) -> None:
     """Refuse shapes that do not chain, including those that would broadcast."""
     if not layers:
         raise ValueError("a network needs at least one layer")
@@ -92,14 +109,14 @@ def check_shapes(layers: Sequence[Layer], x: Array) -> None:
             )
 
 
-def check_targets(y: Array, shape: tuple[int, ...]) -> None:
+def _check_targets(y: Array, shape: tuple[int, ...]) -> None:
     """Refuse targets that would broadcast against the outputs."""
     if y.shape != shape:
         raise ValueError(f"y has shape {y.shape}, but the outputs have shape {shape}")
 
 
 def _error(outputs: Array, y: Array) -> Array:
-    check_targets(y, outputs.shape)
+    _check_targets(y, outputs.shape)
     if not len(y):
         raise ValueError("a batch needs at least one sample")
     return outputs - y

@@ -1,70 +1,77 @@
 """Per-sample descent at matrix speed: formulas (28) to (32) of docs/derivation.md.
 
 Every layer puts off its steps until a block of samples is done, and corrects its sums meanwhile.
-The first layer's inputs are known ahead, so its block is long, and blanks.py can skip the blank
-ones. The later layers' blocks are groups of LANES samples. The products are written out, on one
-thread, because BLAS cannot skip, is slow on blocks this small, and stalls on a busy machine.
+The first layer's inputs are known ahead, so its block is long, and sparse_inputs.py can skip their
+background. The later layers' blocks are groups of LANES samples. The products are written out, on
+one thread, because BLAS cannot skip, is slow on blocks this small, and stalls on a busy machine.
 
 n counts layers, i a layer's inputs, j its units, and t its block's samples. A group starts at s.
 """
 
-import pickle
 from collections.abc import Sequence
-from typing import Any, Literal, cast
 
 import numpy as np
 
-from . import blanks
+from ..network import Array, Layer, Rule, check_descent, copy_of
+from . import lowering, sparse_inputs  # noqa: F401 (Importing lowering teaches numba the tiles.)
 from .arithmetic import add_product, sigmoid
-from .layout import ERROR, IS_UNIT, THETA, Counts, Held, S, U, held, lay_out, padded, parameters
-from .lowering import inlined, kernel
-from .network import Array, Layer, check_shapes, check_targets
-from .pieces import LANES, LINE, add_rows, column, line, patch, piece, row_sums, store, zeros
+from .internals import inlined, kernel
+from .layout import (
+    ERROR,
+    IS_UNIT,
+    THETA,
+    Integers,
+    S,
+    U,
+    Workspace,
+    lay_out,
+    padded,
+    parameters,
+    workspace,
+)
+from .tiles import (
+    CACHE_LINE,
+    LANES,
+    add_rows,
+    column_tile,
+    full_tile,
+    row_sums,
+    row_tile,
+    store,
+    tile,
+    zeros,
+)
 
-LONGEST_BLOCK = 24  # beyond this, A Aᵀ costs more than the fewer passes over W save
-CACHED = 2048 // LANES  # inputs whose weights, for LANES units, stay in the fastest cache
+LONGEST_BLOCK = 24  # Beyond this, A Aᵀ costs more than the fewer passes over W save.
+CACHED = 2048 // LANES  # The weights of this many inputs, for LANES units, fit the fastest cache.
 
 
 def sgd(
-    layers: Sequence[Layer],
-    x: Array,
-    y: Array,
-    rate: float,
-    *,
-    rule: Literal["gradient", "book"] = "gradient",
+    layers: Sequence[Layer], x: Array, y: Array, rate: float, *, rule: Rule = "gradient"
 ) -> tuple[Layer, ...]:
     """Return the layers after one step on each row of x in turn. `layers` is left unchanged."""
-    if rule not in ("gradient", "book"):
-        raise ValueError(f"rule must be 'gradient' or 'book', not {rule!r}")
-    check_shapes(layers, x)
-    check_targets(y, (len(x), layers[-1].weights.shape[1]))
+    check_descent(layers, x, y, rule)
     x, y = _frozen(x), _frozen(y)
 
     inputs, units = layers[0].weights.shape
-    blank = blanks.worth_skipping(x, units)
-    turned = blank is not None
-    if turned:
-        block = blanks.block_length(units)
-    else:  # its corrections cost as much as a few more units and inputs, so small layers get less
+    background = sparse_inputs.background_to_skip(x, units)
+    is_sparse = background is not None
+    if is_sparse:
+        block = sparse_inputs.block_length(units)
+    else:
+        # The corrections cost as much as a few more units and inputs, so a small layer gets less.
         block = min(LONGEST_BLOCK, padded(min(inputs, units) // 8 + 4, LANES))
-    memory, places, views = lay_out(layers, block, turned)
-    first, stepped = views[0], [parameters(h) for h in views]
-    if blank:
-        first.own[S, :units] = stepped[0].weights.sum(axis=0)
+    memory, places, spaces = lay_out(layers, block, transposed=is_sparse)
+    first, stepped = spaces[0], [parameters(space) for space in spaces]
+    if background:
+        first.vectors[S, :units] = stepped[0].weights.sum(axis=0)
 
-    bits = blanks.no_bits(inputs, block)
-    given = memory, places, bits, x, y, turned, blank or 0.0, float(rate), rule == "book"
-    try:
-        _descend(*given)
-    except EOFError, pickle.UnpicklingError:  # numba's cache was cut off: start it afresh
-        cast(Any, _descend).recompile()
-        _descend(*given)
+    bits = sparse_inputs.empty_bits(inputs, block)
+    _descend(memory, places, bits, x, y, is_sparse, background or 0.0, float(rate), rule == "book")
 
-    if blank:
-        stepped[0].weights[:] += first.own[U, :units]
-    return tuple(
-        Layer(w.copy("K"), None if theta is None else theta.copy()) for w, theta in stepped
-    )
+    if background:
+        stepped[0].weights[:] += first.vectors[U, :units]
+    return copy_of(stepped)
 
 
 def _frozen(data: Array) -> Array:
@@ -77,134 +84,165 @@ def _frozen(data: Array) -> Array:
 @kernel
 def _descend(
     memory: Array,
-    places: Counts,
-    bits: tuple[Counts, Counts],  # numba is slow to take a named tuple
+    places: Integers,
+    bits: tuple[Integers, Integers],  # numba is slow to take a named tuple from Python.
     x: Array,
     y: Array,
-    turned: bool,
-    blank: float,
+    is_sparse: bool,
+    background: float,
     rate: float,
     book: bool,
 ) -> None:
-    first, depth, lit = held(memory, places, 0), len(places) - 1, blanks.Lit(*bits)
-    outputs, last = held(memory, places, depth).wa, held(memory, places, depth - 1)
+    first, nonzero = workspace(memory, places, 0), sparse_inputs.Nonzero(*bits)
+    depth, block = len(places) - 1, len(first.z)
 
-    for start in range(0, len(x), len(first.z)):
-        size = min(len(first.z), len(x) - start)
-        if turned:
-            blanks.survey(first, x[start : start + size], blank, lit)
-            blanks.multiply(first, size, lit)
+    for start in range(0, len(x), block):
+        size = min(block, len(x) - start)
+        if is_sparse:
+            sparse_inputs.read(first, x[start : start + size], background, nonzero)
+            sparse_inputs.multiply(first, size, nonzero)
         else:
             _read(first, x[start : start + size])
             _multiply(first, 0, size)
 
         for s in range(0, size, LANES):
             for n in range(depth):
-                _start_group(held(memory, places, n), 0 if n else s)
+                _start_group(workspace(memory, places, n), s if n == 0 else 0)
             for t in range(s, min(size, s + LANES)):
-                if blank:
-                    blanks.add_constant(first, t, blank)
-                for n in range(depth):
-                    h, above = held(memory, places, n), held(memory, places, n + 1)
-                    if n:
-                        _multiply(h, t - s, t - s + 1)
-                    _activate(h, t - s if n else t, above)
-                for j in range(last.units):
-                    last.own[ERROR, j] = outputs[t - s, j] - y[start + t, j]  # (24)
-                for n in range(depth - 1, -1, -1):
-                    h, above = held(memory, places, n), held(memory, places, n + 1)
-                    _find_change(h, t - s if n else t, above, rate, book)
-                    if n:
-                        _send_back(h, t - s, held(memory, places, n - 1))
-                if blank:
-                    blanks.step_constant(first, t, blank)
+                if background:
+                    sparse_inputs.add_background(first, t, background)
+                _forward(memory, places, s, t)
+                _backward(memory, places, s, t, y[start + t], rate, book)
+                if background:
+                    sparse_inputs.step_background(first, t, background)
             for n in range(1, depth):
-                _step(held(memory, places, n), LANES)
+                _flush(workspace(memory, places, n), LANES)
 
-        if turned:
-            blanks.step(first, size, lit)
+        if is_sparse:
+            sparse_inputs.flush(first, size, nonzero)
         else:
-            _step(first, size)
+            _flush(first, size)
 
 
 @inlined
-def _read(h: Held, x: Array) -> None:
+def _forward(memory: Array, places: Integers, s: int, t: int) -> None:
+    """Find sample t's activations. It is row t of the first layer, and row t - s of the others."""
+    for n in range(len(places) - 1):
+        layer, above = workspace(memory, places, n), workspace(memory, places, n + 1)
+        if n > 0:
+            _multiply(layer, t - s, t - s + 1)
+        _activate(layer, t if n == 0 else t - s, above)
+
+
+@inlined
+def _backward(
+    memory: Array,
+    places: Integers,
+    s: int,
+    t: int,
+    y: Array,
+    rate: float,
+    book: bool,
+) -> None:
+    """Find the change that sample t asks of each layer, from the last layer to the first."""
+    depth = len(places) - 1
+    outputs, last = workspace(memory, places, depth).wa, workspace(memory, places, depth - 1)
+    for j in range(last.units):
+        last.vectors[ERROR, j] = outputs[t - s, j] - y[j]  # (24)
+    for n in range(depth - 1, -1, -1):
+        layer, above = workspace(memory, places, n), workspace(memory, places, n + 1)
+        _find_change(layer, t if n == 0 else t - s, above, rate, book)
+        if n > 0:
+            _send_back(layer, t - s, workspace(memory, places, n - 1))
+
+
+@inlined
+def _flush(layer: Workspace, size: int) -> None:
+    """Take the steps that were put off for `size` samples, by formula (30)."""
+    inputs, every_sample = layer.wa[layer.units :], (1 << size) - 1
+    for j in range((layer.units - 1) // LANES * LANES, -1, -LANES):
+        for i in range(0, layer.inputs, CACHE_LINE):
+            add_product(layer.wa, j, i, layer.change.T, inputs, every_sample, LANES, CACHE_LINE)
+
+
+@inlined
+def _read(layer: Workspace, x: Array) -> None:
     """Put a block's inputs below the first layer's weights."""
     for t in range(len(x)):
-        row, sample = h.wa[h.units + t], x[t]
+        row, sample = layer.wa[layer.units + t], x[t]
         for i in range(len(sample)):
             row[i] = sample[i]
 
 
 @inlined
-def _multiply(h: Held, start: int, stop: int) -> None:
+def _multiply(layer: Workspace, start: int, stop: int) -> None:
     """Find z for a first layer's whole block, or for the one sample that a later layer now has."""
-    for low in range(0, h.inputs, CACHED):
-        for j in range(0, h.units + stop - 1, LANES):
-            w = h.wa[j:]
-            for t in range(max(start, j + 1 - h.units), stop):  # (28) needs no sample from t on
-                # With a range, or without w, this loop runs out of pointers under AVX-512.
-                z, i = zeros(LANES, LINE), low
-                while i < min(low + CACHED, h.inputs):
-                    z += patch(w, 0, i) * line(h.wa, h.units + t, i)
-                    i += LINE
-                store(h.z, t, j, row_sums(z) + piece(h.z, t, j, 1, LANES) if low else row_sums(z))
+    for low in range(0, layer.inputs, CACHED):
+        for j in range(0, layer.units + stop - 1, LANES):
+            w = layer.wa[j:]
+            # In (28), a sample needs its products with earlier samples only.
+            for t in range(max(start, j + 1 - layer.units), stop):
+                # With a range, or without w, this loop runs out of address registers on AVX-512.
+                z, i = zeros(LANES, CACHE_LINE), low
+                while i < min(low + CACHED, layer.inputs):
+                    z += full_tile(w, 0, i) * row_tile(layer.wa, layer.units + t, i)
+                    i += CACHE_LINE
+                sums = row_sums(z)
+                if low > 0:
+                    sums += tile(layer.z, t, j, 1, LANES)
+                store(layer.z, t, j, sums)
 
 
 @inlined
-def _start_group(h: Held, s: int) -> None:
+def _start_group(layer: Workspace, s: int) -> None:
     """Clear a group's changes, and add to its z the terms of (28) for the groups before it."""
-    for j in range(0, h.units, LINE):
-        store(h.change, s, j, zeros(LANES, LINE))
-        if s:
-            add_product(h.z, s, j, h.z[:, h.units :], h.change, (1 << s) - 1, LANES, LINE)
+    earlier_samples = (1 << s) - 1
+    for j in range(0, layer.units, CACHE_LINE):
+        store(layer.change, s, j, zeros(LANES, CACHE_LINE))
+        if s > 0:
+            aa = layer.z[:, layer.units :]
+            add_product(layer.z, s, j, aa, layer.change, earlier_samples, LANES, CACHE_LINE)
 
 
 @inlined
-def _activate(h: Held, t: int, above: Held) -> None:
+def _activate(layer: Workspace, t: int, above: Workspace) -> None:
     """Add the terms of (28) for sample t's own group, and hand the layer above its inputs."""
     s = t - t % LANES
-    overlaps = column(h.z.T, h.units + s, t)
-    for j in range(0, h.units, LINE):
-        z = add_rows(line(h.z, t, j) - line(h.own, THETA, j), overlaps * patch(h.change, s, j))
-        store(above.wa, above.units + t - s, j, line(h.own, IS_UNIT, j) * sigmoid(z))  # (22)
+    aa = column_tile(layer.z.T, layer.units + s, t)
+    for j in range(0, layer.units, CACHE_LINE):
+        z = row_tile(layer.z, t, j) - row_tile(layer.vectors, THETA, j)
+        z = add_rows(z, aa * full_tile(layer.change, s, j))
+        a = row_tile(layer.vectors, IS_UNIT, j) * sigmoid(z)  # (22)
+        store(above.wa, above.units + t - s, j, a)
 
 
 @inlined
-def _find_change(h: Held, t: int, above: Held, rate: float, book: bool) -> None:
+def _find_change(layer: Workspace, t: int, above: Workspace, rate: float, book: bool) -> None:
     """Turn the error into a row of changes, step the thresholds, and leave what goes back."""
-    for j in range(0, h.units, LINE):
-        a = line(above.wa, above.units + t % LANES, j)
-        delta = line(h.own, ERROR, j) * (a * (1.0 - a))  # (25)
-        store(h.change, t, j, -rate * delta)
-        if h.has_theta:
-            store(h.own, THETA, j, line(h.own, THETA, j) + rate * delta)
+    for j in range(0, layer.units, CACHE_LINE):
+        a = row_tile(above.wa, above.units + t % LANES, j)
+        delta = row_tile(layer.vectors, ERROR, j) * (a * (1.0 - a))  # (25)
+        store(layer.change, t, j, -rate * delta)
+        if layer.has_theta:
+            store(layer.vectors, THETA, j, row_tile(layer.vectors, THETA, j) + rate * delta)
         if not book:
-            store(h.own, ERROR, j, delta)
+            store(layer.vectors, ERROR, j, delta)
 
 
 @inlined
-def _send_back(h: Held, t: int, below: Held) -> None:
+def _send_back(layer: Workspace, t: int, below: Workspace) -> None:
     """Formula (29). The steps not yet taken act as more units, whose weights are the inputs."""
-    pending = zeros(LANES, LINE)
-    for j in range(0, h.units, LINE):
-        pending += patch(h.change, 0, j) * line(h.own, ERROR, j)
-    store(h.own, ERROR, h.units, row_sums(pending))
-    h.own[ERROR, h.units + t] = 0  # a sample's error goes back before its own step
+    pending = zeros(LANES, CACHE_LINE)
+    for j in range(0, layer.units, CACHE_LINE):
+        pending += full_tile(layer.change, 0, j) * row_tile(layer.vectors, ERROR, j)
+    store(layer.vectors, ERROR, layer.units, row_sums(pending))
+    layer.vectors[ERROR, layer.units + t] = 0  # A sample's error goes back before its own step.
 
-    for i in range(0, h.inputs, LINE):
-        store(below.own, ERROR, i, zeros(1, LINE))
-    for j in range((h.units + t - 1) // LANES * LANES, -1, -LANES):  # the last rows are in cache
-        sent = column(h.own.T, j, ERROR)
-        for i in range(0, h.inputs, LINE):
-            error = add_rows(line(below.own, ERROR, i), sent * patch(h.wa, j, i))
-            store(below.own, ERROR, i, error)
-
-
-@inlined
-def _step(h: Held, size: int) -> None:
-    """Formula (30)."""
-    inputs = h.wa[h.units :]
-    for j in range((h.units - 1) // LANES * LANES, -1, -LANES):
-        for i in range(0, h.inputs, LINE):
-            add_product(h.wa, j, i, h.change.T, inputs, (1 << size) - 1, LANES, LINE)
+    for i in range(0, layer.inputs, CACHE_LINE):
+        store(below.vectors, ERROR, i, zeros(1, CACHE_LINE))
+    # We begin with the last rows, which are still in the cache.
+    for j in range((layer.units + t - 1) // LANES * LANES, -1, -LANES):
+        sent = column_tile(layer.vectors.T, j, ERROR)
+        for i in range(0, layer.inputs, CACHE_LINE):
+            error = add_rows(row_tile(below.vectors, ERROR, i), sent * full_tile(layer.wa, j, i))
+            store(below.vectors, ERROR, i, error)

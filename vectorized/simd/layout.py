@@ -1,6 +1,6 @@
-"""Where blocked descent keeps its numbers: all in one array, so that one kernel serves every depth.
+"""Where the kernel keeps its numbers: all in one array, so that one kernel serves every depth.
 
-Each matrix is padded with zeros to whole pieces, so that no loop has a remainder.
+Each matrix is padded with zeros to whole tiles, so that no loop has a remainder.
 """
 
 from collections.abc import Sequence
@@ -9,84 +9,112 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .lowering import inlined
-from .network import Array, Layer
-from .pieces import LANES, LINE, matrix
+from ..network import Array, Layer
+from .internals import inlined
+from .tiles import CACHE_LINE, LANES, matrix
 
-Counts = NDArray[np.intp]
-# The rows of `Held.own`, and their count. IS_UNIT is 0 in the padding. (31) has u, S and ink.
-THETA, IS_UNIT, ERROR, U, S, INK, OWN = range(7)
-STRIP = 40  # columns of a turned layer that are summed at once: ten registers of four
+Integers = NDArray[np.intp]
+
+# The table `places` has a row for each layer, with these columns. START is where the layer begins
+# in the memory, and BLOCK is the number of samples in its block.
+INPUTS, UNITS, HAS_THETA, START, WA_ROWS, WA_COLUMNS, BLOCK, Z_COLUMNS = range(8)
+
+# These are the rows of `Workspace.vectors`. IS_UNIT is 1 for a unit and 0 for padding. U, S and
+# PIXEL_SUM are the u, S and q of formula (31).
+VECTORS = 6
+THETA, IS_UNIT, ERROR, U, S, PIXEL_SUM = range(VECTORS)
+
+STRIP = 40  # A transposed layer sums this many columns at once, in ten registers of four.
 
 
-class Held(NamedTuple):
+class Workspace(NamedTuple):
     """A layer, with the block of samples whose steps its weights have yet to take."""
 
     inputs: int
     units: int
     has_theta: int
-    wa: Array  # a row of weights for each unit, and below them a row of inputs for each sample
-    z: Array  # row t is `wa` times sample t's inputs: its (A W)_t, and then its (A Aᵀ)_t
-    change: Array  # row t is -rate δ_t, or zero until sample t has had its turn
-    own: Array
+    wa: Array  # It has a row of weights for each unit, and below them a row for each sample.
+    z: Array  # Row t is `wa` times sample t's inputs: first (A W)_t, and then (A Aᵀ)_t.
+    change: Array  # Row t is -rate δ_t, or zero until sample t has had its turn.
+    vectors: Array
 
 
 @inlined
-def held(memory: Array, places: Counts, n: int) -> Held:
-    at, rows, row = places[n, 3], places[n, 4], places[n, 5]
-    block, size = places[n, 6], places[n, 7]
-    end = at + rows * row
-    return Held(
-        places[n, 0],
-        places[n, 1],
-        places[n, 2],
-        matrix(memory, at, rows, row),
-        matrix(memory, end, block, size),
-        matrix(memory, end + block * size, block, size),
-        matrix(memory, end + 2 * block * size, OWN, size),
+def workspace(memory: Array, places: Integers, n: int) -> Workspace:
+    """Return views of layer n's four matrices, which lie one after another."""
+    wa_rows, wa_columns = places[n, WA_ROWS], places[n, WA_COLUMNS]
+    block, z_columns = places[n, BLOCK], places[n, Z_COLUMNS]
+    z_start = places[n, START] + wa_rows * wa_columns
+    return Workspace(
+        places[n, INPUTS],
+        places[n, UNITS],
+        places[n, HAS_THETA],
+        matrix(memory, places[n, START], wa_rows, wa_columns),
+        matrix(memory, z_start, block, z_columns),
+        matrix(memory, z_start + block * z_columns, block, z_columns),
+        matrix(memory, z_start + 2 * block * z_columns, VECTORS, z_columns),
     )
 
 
 def lay_out(
-    layers: Sequence[Layer], first_block: int, turned: bool
-) -> tuple[Array, Counts, list[Held]]:
-    """Copy the layers in. Return the memory and the table that `held` reads, and what it finds.
+    layers: Sequence[Layer], first_block: int, transposed: bool
+) -> tuple[Array, Integers, list[Workspace]]:
+    """Copy the layers in. Return the memory, the table `places`, and each layer's workspace.
 
-    One more layer, of no units, follows them. Its inputs are the network's outputs. A turned
-    first layer holds the transpose of its `wa`.
+    One more layer, of no units, follows them. Its inputs are the network's outputs. If `transposed`
+    is set, the memory holds the transpose of the first layer's `wa`.
     """
     outputs = Layer(np.empty((layers[-1].weights.shape[1], 0)))
-    table, at = [], 0
+    table, start = [], 0
     for n, (weights, thresholds) in enumerate([*layers, outputs]):
-        block = LANES if n else first_block
+        block = first_block if n == 0 else LANES
         inputs, units = weights.shape
-        rows, size = padded(units + block, LANES), padded(units + block, LINE)
-        row = padded(inputs, LINE)
-        if turned and n == 0:
-            rows = inputs
-            row = size = padded(units + block, STRIP)
-        if block > LANES:  # an odd number of lines keeps a long block's rows apart in the cache
-            row, size = row | LINE, size | LINE
-        table.append((inputs, units, thresholds is not None, at, rows, row, block, size))
-        at += rows * row + (2 * block + OWN) * size
+        wa_rows, wa_columns = padded(units + block, LANES), padded(inputs, CACHE_LINE)
+        z_columns = padded(units + block, CACHE_LINE)
+        if transposed and n == 0:
+            wa_rows = inputs
+            wa_columns = z_columns = padded(units + block, STRIP)
+        if block > LANES:
+            wa_columns, z_columns = _odd_cache_lines(wa_columns), _odd_cache_lines(z_columns)
+        has_theta = thresholds is not None
+        table.append((inputs, units, has_theta, start, wa_rows, wa_columns, block, z_columns))
+        start += wa_rows * wa_columns + (2 * block + VECTORS) * z_columns
 
-    room = np.zeros(at + LINE)
-    memory, places = room[-room.ctypes.data // room.itemsize % LINE :], np.array(table, np.intp)
-    views = [held(memory, places, n) for n in range(len(layers))]
-    if turned:
-        views[0] = views[0]._replace(wa=views[0].wa.T)
-    for h, layer in zip(views, layers, strict=True):
-        h.own[IS_UNIT, : h.units] = 1
-        for view, given in zip(parameters(h), layer, strict=True):
+    memory, places = _aligned_zeros(start), np.array(table, np.intp)
+    spaces = [workspace(memory, places, n) for n in range(len(layers))]
+    if transposed:
+        spaces[0] = spaces[0]._replace(wa=spaces[0].wa.T)
+    for space, layer in zip(spaces, layers, strict=True):
+        space.vectors[IS_UNIT, : space.units] = 1
+        for view, given in zip(parameters(space), layer, strict=True):
             if view is not None:
                 view[:] = given
-    return memory, places, views
+    return memory, places, spaces
 
 
-def parameters(h: Held) -> Layer:
+def parameters(layer: Workspace) -> Layer:
     """Return views of the weights and thresholds."""
-    return Layer(h.wa[: h.units, : h.inputs].T, h.own[THETA, : h.units] if h.has_theta else None)
+    thresholds = layer.vectors[THETA, : layer.units] if layer.has_theta else None
+    return Layer(layer.wa[: layer.units, : layer.inputs].T, thresholds)
 
 
 def padded(count: int, unit: int) -> int:
-    return -(-count // unit) * unit
+    """Round up to a multiple of `unit`."""
+    return (count + unit - 1) // unit * unit
+
+
+def _odd_cache_lines(columns: int) -> int:
+    """Lengthen a row to an odd number of cache lines.
+
+    An address decides where in the cache its number may go. With an even number of lines between
+    them, the rows of a long block would compete for a few of those places.
+    """
+    is_odd = columns // CACHE_LINE % 2 == 1
+    return columns if is_odd else columns + CACHE_LINE
+
+
+def _aligned_zeros(count: int) -> Array:
+    """Return zeros that begin where a cache line does, so that no vector straddles two lines."""
+    room = np.zeros(count + CACHE_LINE)
+    past_a_boundary = room.ctypes.data // room.itemsize % CACHE_LINE
+    return room[CACHE_LINE - past_a_boundary :]

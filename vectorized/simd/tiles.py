@@ -1,4 +1,4 @@
-"""Pieces of a matrix that are small enough to stay in the processor's registers.
+"""Tiles are parts of a matrix that are small enough to stay in the processor's registers.
 
 They add, multiply and broadcast as arrays do. Each function is written in NumPy, which says what it
 means, and runs so under NUMBA_DISABLE_JIT. lowering.py gives numba the same as vector instructions.
@@ -10,30 +10,31 @@ import numba
 import numpy as np
 from llvmlite import binding
 
-from .network import Array
+from ..network import Array
 
 _config: Any = numba.config
 _is_native = not (_config.CPU_NAME or _config.CPU_FEATURES)
-LANES = 8 if _is_native and binding.get_host_cpu_features().get("avx512f") else 4  # in a register
-LINE = 8  # numbers in a cache line
+# A register holds LANES numbers, and the processor fetches CACHE_LINE numbers from memory at once.
+LANES = 8 if _is_native and binding.get_host_cpu_features().get("avx512f") else 4
+CACHE_LINE = 8
 
 
-def piece(m: Array, i: int, j: int, rows: int, columns: int) -> Array:
-    """The shape must be a constant, and `columns` under a line or whole lines."""
+def tile(m: Array, i: int, j: int, rows: int, columns: int) -> Array:
+    """The shape must be a constant, and `columns` less than a cache line or a multiple of it."""
     return m[i : i + rows, j : j + columns].reshape(rows, columns).copy()
 
 
-def column(m: Array, i: int, j: int) -> Array:
-    return piece(m, i, j, LANES, 1)
+def column_tile(m: Array, i: int, j: int) -> Array:
+    return tile(m, i, j, LANES, 1)
 
 
-def line(m: Array, i: int, j: int) -> Array:
-    return piece(m, i, j, 1, LINE)
+def row_tile(m: Array, i: int, j: int) -> Array:
+    return tile(m, i, j, 1, CACHE_LINE)
 
 
-def patch(m: Array, i: int, j: int) -> Array:
-    """Eight registers: as many sums as must be under way to keep two multipliers busy."""
-    return piece(m, i, j, LANES, LINE)
+def full_tile(m: Array, i: int, j: int) -> Array:
+    """This fills eight registers, as it takes eight running sums to keep two multipliers busy."""
+    return tile(m, i, j, LANES, CACHE_LINE)
 
 
 def zeros(rows: int, columns: int) -> Array:
@@ -45,17 +46,17 @@ def store(m: Array, i: int, j: int, values: Array) -> None:
 
 
 def prefetch(m: Array, i: int, j: int) -> None:
-    """Start a line on its way to the cache. It need not exist."""
+    """Start m[i, j] on its way to the cache. It may lie outside m."""
 
 
 def row_sums(values: Array) -> Array:
-    """Return the sums of the rows of a patch, as one row."""
+    """Return the sums of the rows of a full tile, as one row."""
     return np.reshape(values.sum(axis=1), (1, LANES))
 
 
 def add_rows(sums: Array, values: Array) -> Array:
-    """Return a line plus every row of a patch."""
-    return sums + np.reshape(values.sum(axis=0), (1, LINE))
+    """Return a row tile plus every row of a full tile."""
+    return sums + np.reshape(values.sum(axis=0), (1, CACHE_LINE))
 
 
 def take_lowest(bits: int) -> tuple[int, int]:
@@ -69,7 +70,7 @@ def clip(values: Array, bound: float) -> Array:
 
 
 def exp2(whole: Array) -> Array:
-    """Return two to the power of a line of whole numbers, from -1022 to 1023."""
+    """Return two to the power of a row tile of whole numbers, from -1022 to 1023."""
     return np.exp2(whole)
 
 
