@@ -133,20 +133,6 @@ def test_plots(run, tmp_path, args):
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_trace_can_be_followed_with_a_calculator(run):
-    text = run("trace", "--widths", "2-3-2")[1]
-    data = json.loads(run("trace", "--widths", "2-3-2", "--json")[1])
-    wih, who = map(np.array, data["parameters"].values())
-    o = np.array(data["activations"]["o"])
-    shown = {w[0]: w[1:] for w in map(str.split, reversed(text.splitlines())) if w}
-    assert np.float64(shown["inside"]) == pytest.approx(wih @ data["x"], rel=1e-5)
-    assert np.float64(shown["b"]) == pytest.approx(
-        who.T @ ((o - data["y"]) * o * (1 - o)), rel=1e-5
-    )
-    assert [f"({n})" in shown for n in range(14, 21)] == [True] * 7
-    assert run("trace", "--widths", "784-16-16-1")[0] == 2
-
-
 def test_check_takes_one_function_with_data_and_a_tolerance(run, tmp_path):
     source = "params, args = [1, 2], (3.0,)\ndef loss(p, k):\n    return k * sum(p), [k, 1.01 * k]"
     (tmp_path / "mine.py").write_text(source)

@@ -85,7 +85,20 @@ def test_a_truncated_cache_heals_beside_a_students_own_modules(tmp_path, monkeyp
     file.write_bytes(file.read_bytes()[:100])
     assert python("-m", "twinprop", *QUICK).returncode == 0
     assert max(f.stat().st_size for f in file.parent.glob("*.nbc")) > 100
+    assert python("-m", "twinprop", "trace").returncode == 0
     assert "vectorized.py hides" in python("-c", "from twinprop import train").stderr
+
+
+@pytest.mark.parametrize("command", [QUICK, ["compare", "--widths", "3"]], ids=lambda c: c[0])
+def test_a_cache_that_cannot_be_written_only_costs_time(tmp_path, monkeypatch, command):
+    pytest.importorskip("resource")
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    # With this limit, a file can be made but not filled, as on a full disk.
+    full_disk = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (0, 0))"
+    done = python("-B", "-c", f"{full_disk}; from twinprop.cli import main; main()", *command)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert list(tmp_path.iterdir())
+    assert not list(tmp_path.rglob("*.nb?"))
 
 
 def test_running_out_of_memory_gets_one_line(run, monkeypatch):

@@ -4,8 +4,6 @@ import re
 import sys
 import textwrap
 from collections.abc import Iterable
-from enum import StrEnum
-from importlib import machinery, util
 from pathlib import Path
 from typing import Annotated
 
@@ -15,12 +13,6 @@ from ..errors import InputError, printable
 
 UNUSABLE = 2
 STATUS = {"right": 0, "wrong": 1, "inconclusive": 3}
-
-
-class NetworkName(StrEnum):
-    GAMMA_THETA = "gamma-theta"
-    THREE_LAYER = "three-layer"
-
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead.")]
 Plot = Annotated[Path | None, typer.Option(help="Draw a .png, .svg or .pdf (plot extra).")]
@@ -46,11 +38,3 @@ def say(paragraphs: Iterable[str], err: bool = False) -> None:
     for text in paragraphs:
         lines = textwrap.fill(printable(text), 80, break_long_words=False, break_on_hyphens=False)
         print(lines, file=sys.stderr if err else sys.stdout)
-
-
-def prefer_our_twins() -> None:
-    """Load our vectorized package, even where a student's vectorized.py comes first on the path."""
-    spec = machinery.PathFinder.find_spec("vectorized", [str(Path(__file__).parents[2])])
-    if spec and spec.loader and spec.name not in sys.modules:
-        sys.modules[spec.name] = util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[spec.name])

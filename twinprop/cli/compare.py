@@ -2,22 +2,14 @@
 
 import json
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from ..choices import NetworkName
+from ..shadowing import load_ours
 from ..text import columns, sentences
-from .common import (
-    STATUS,
-    Json,
-    NetworkName,
-    Seed,
-    StartRandMax,
-    Widths,
-    parse_widths,
-    prefer_our_twins,
-    say,
-)
+from .common import STATUS, Json, Seed, StartRandMax, Widths, parse_widths, say
 lazy from ..networks.compare import Comparison
 lazy from ..networks.compare import compare as compare_twins
 lazy from ..networks.networks import NETWORKS
@@ -36,23 +28,18 @@ def compare(
 
     Exits with 0 for right, 1 for wrong, 2 for unusable options and 3 for inconclusive.
     """
-    prefer_our_twins()
+    load_ours("vectorized")
 
     sizes = parse_widths(widths)
     kinds = [kind for kind in NETWORKS.values() if network in (None, kind.name)]
-    if sizes:  # their number says which network they are for
+    if sizes:  # Their number says which network they are for.
         kinds = [k for k in kinds if len(sizes) - len(k.defaults["widths"]) in (0, 2)] or kinds
-    results = [
-        compare_twins(
-            kind.name,
-            widths=sizes,
-            seed=seed,
-            start_rand_max=start_rand_max
-            if len(kinds) == 1 or "start_rand_max" in kind.defaults
-            else None,
-        )
-        for kind in kinds
-    ]
+    results = []
+    for kind in kinds:
+        # With both networks shown, the option goes only to the one that has it.
+        is_meant = len(kinds) == 1 or "start_rand_max" in kind.defaults
+        start = start_rand_max if is_meant else None
+        results.append(compare_twins(kind.name, widths=sizes, seed=seed, start_rand_max=start))
     verdict = overall([result.verdict for result in results])
     if as_json:
         networks = {result.recipe.network: _plain(result) for result in results}
@@ -64,7 +51,7 @@ def compare(
     raise typer.Exit(STATUS[verdict])
 
 
-def _plain(result: Comparison) -> dict[str, Any]:
+def _plain(result: Comparison) -> dict[str, object]:
     return {
         "verdict": result.verdict,
         "recipe": asdict(result.recipe),
@@ -83,7 +70,6 @@ def _plain(result: Comparison) -> dict[str, Any]:
 
 
 def _show(result: Comparison) -> None:
-
     table = [["array", "loops vs matrices", "loops vs differences", "matrices vs differences"]]
     for name, row in result.rows.items():
         checks = [
@@ -95,14 +81,11 @@ def _show(result: Comparison) -> None:
         table.append([name, words.get(row.twins.verdict, row.twins.verdict), *checks])
     print(f"{result.recipe.network} {dashed(result.recipe.widths)}")
     print(columns(table, "<<<<"))
-    say(
-        sentences(
-            {
-                name: row.loops.reason or row.matrices.reason or row.twins.reason
-                for name, row in result.rows.items()
-            }
-        )
-    )
+    reasons = {
+        name: row.loops.reason or row.matrices.reason or row.twins.reason
+        for name, row in result.rows.items()
+    }
+    say(sentences(reasons))
     seconds = result.seconds
     print(
         f"One gradient: loops {seconds['loops'] * 1e6:,.0f} us, matrices "

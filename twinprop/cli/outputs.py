@@ -8,11 +8,11 @@ from ..files import check_writable, expanded, fault, first_bytes, reading
 lazy from .. import figures
 lazy from ..networks.model import load_model
 
-PLOT_MARKS = (b"Matplotlib", b"%\xac\xdc \xab\xba")  # how its PNG and SVG, and its PDF, begin
+# Matplotlib's PNG and SVG files have the first mark near their start, and its PDFs the second.
+PLOT_MARKS = (b"Matplotlib", b"%\xac\xdc \xab\xba")
 
 
 def check_out(out: str, plot: Path | None) -> None:
-
     check_writable(out)
     if plot and expanded(plot).resolve() == expanded(out).resolve():
         raise fault(out, "is also named for the plot: choose another --out")
@@ -24,7 +24,6 @@ def check_out(out: str, plot: Path | None) -> None:
 
 
 def check_plot(plot: Path, inputs: Sequence[str] = ()) -> None:
-
     figures.check_plot(plot)
     if _holds_anything(path := expanded(plot)):
         with reading(path) as file:

@@ -8,7 +8,8 @@ import typer
 lazy import numpy as np
 
 from ..errors import printable
-from .common import Json, Plot, prefer_our_twins, say
+from ..shadowing import load_ours
+from .common import Json, Plot, say
 from .outputs import check_plot
 lazy from ..data.sources import read_digits
 lazy from ..networks.model import load_model
@@ -24,7 +25,7 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Print a prediction for each picture or row, and the accuracy if there are labels."""
-    prefer_our_twins()
+    load_ours("vectorized")
 
     if plot:
         check_plot(plot, files)

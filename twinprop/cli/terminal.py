@@ -6,11 +6,12 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from typing import Any, TextIO, cast
+from typing import TextIO, cast
 
 from .common import UNUSABLE
 
-GONE = (errno.EPIPE, errno.EIO, errno.EINVAL)  # a closed pipe, a closed terminal, and on Windows
+# These mean that the reader has left: a closed pipe, a closed terminal, or either on Windows.
+GONE = (errno.EPIPE, errno.EIO, errno.EINVAL)
 
 
 class Tolerant:
@@ -31,7 +32,7 @@ class Tolerant:
             os.dup2(os.open(os.devnull, os.O_WRONLY), self.stream.fileno())
         return len(text)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self.stream, name)
 
 

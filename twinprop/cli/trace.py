@@ -9,9 +9,11 @@ import typer
 lazy import numpy as np
 lazy from numpy.typing import ArrayLike
 
+from ..choices import NetworkName
 from ..errors import InputError
+from ..shadowing import load_ours
 from ..text import columns
-from .common import Json, NetworkName, parse_widths, prefer_our_twins
+from .common import Json, parse_widths
 lazy from ..networks import trace as tracing
 lazy from ..networks.recipe import dashed
 lazy from ..networks.replay import read_given
@@ -28,7 +30,7 @@ def trace(
     as_json: Json = False,
 ) -> None:
     """Print one sample's forward pass, backward pass and step, to follow or to test a port."""
-    prefer_our_twins()
+    load_ours("vectorized")
     if replay is None:
         sizes = parse_widths(widths)
         usual = "three-layer" if sizes and len(sizes) % 2 else "gamma-theta"

@@ -4,26 +4,17 @@ import json
 import re
 import signal
 from dataclasses import asdict
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 lazy from rich.console import Console
 lazy from rich.progress import Progress
 
+from ..choices import Engine, NetworkName, Rule
 from ..errors import InputError, printable
+from ..shadowing import load_ours
 from ..text import columns
-from .common import (
-    Json,
-    NetworkName,
-    Plot,
-    Seed,
-    StartRandMax,
-    Widths,
-    parse_widths,
-    prefer_our_twins,
-    say,
-)
+from .common import Json, Plot, Seed, StartRandMax, Widths, parse_widths, say
 from .outputs import check_out, check_plot
 lazy from ..data.sources import read_data
 lazy from ..networks.plots import plot_run
@@ -32,19 +23,8 @@ lazy from ..networks.run import Epoch, Run
 lazy from ..networks.run import train as train_network
 
 
-class RuleName(StrEnum):
-    BOOK = "book"
-    GRADIENT = "gradient"
-
-
-class EngineName(StrEnum):
-    REFERENCE = "reference"
-    NUMPY = "numpy"
-    BLOCKED = "blocked"
-
-
 def train(
-    network: Annotated[NetworkName, typer.Option()] = NetworkName.THREE_LAYER,
+    network: Annotated[NetworkName, typer.Option()] = "three-layer",
     data: Annotated[
         str | None,
         typer.Option(
@@ -63,16 +43,14 @@ def train(
     ] = None,
     widths: Widths = None,
     rule: Annotated[
-        RuleName | None, typer.Option(help="three-layer's update.", show_default="book")
+        Rule | None, typer.Option(help="three-layer's update.", show_default="book")
     ] = None,
     positive: Annotated[
         str | None,
         typer.Option(help="Digits for which gamma-theta answers 1.", show_default="1,3,5,7,9"),
     ] = None,
     start_rand_max: StartRandMax = None,
-    engine: Annotated[
-        EngineName, typer.Option(help="All make the same updates.")
-    ] = EngineName.BLOCKED,
+    engine: Annotated[Engine, typer.Option(help="All make the same updates.")] = "blocked",
     out: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Save the model as .npz.")
     ] = None,
@@ -80,14 +58,14 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a network one sample at a time, by its published recipe."""
-    prefer_our_twins()
+    load_ours("vectorized")
 
     if positive is not None and not re.fullmatch(r"[0-9](, ?[0-9])*", positive):
         raise InputError(f"--positive takes digits, as in 1,3,5,7,9, not {positive!r}")
     sizes = parse_widths(widths)
     if out is not None:
         check_out(out, plot)
-        if hasattr(signal, "SIGHUP"):  # a terminal that closes must not cost the model
+        if hasattr(signal, "SIGHUP"):  # A terminal that closes must not cost the model.
             signal.signal(signal.SIGHUP, signal.SIG_IGN)
     if plot:
         check_plot(plot)
@@ -97,13 +75,13 @@ def train(
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("training", total=1)
         run = train_network(
-            network.value,
+            network,
             digits,
-            engine=engine.value,
+            engine=engine,
             on_progress=lambda share: bar.update(task, completed=share),
             on_epoch=lambda epoch: None if as_json else console.print(_epoch_line(epoch)),
             widths=sizes,
-            rule=rule and rule.value,
+            rule=rule,
             rate=rate,
             epochs=epochs,
             seed=seed,
@@ -139,7 +117,6 @@ def _epoch_line(epoch: Epoch) -> str:
 
 
 def _show(run: Run, count: int) -> None:
-
     recipe, names = run.model.recipe, run.model.class_names
     rows = [[name, *map(str, row)] for name, row in zip(names, run.confusion, strict=True)]
     print(f"\n{run.confusion_title}: a row for each true class, a column for each answer")

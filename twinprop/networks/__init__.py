@@ -1,13 +1,10 @@
-"""The two published recipes: their settings, engines, runs and model files."""
-
-from importlib.util import find_spec
-from pathlib import Path
+"""All that uses the two twins: training, model files, comparing, tracing and grading."""
 
 from ..errors import InputError, printable
+from ..shadowing import file_hiding
 
-_found = find_spec("vectorized")
-if _found and _found.origin and not Path(_found.origin).with_name("blocked.py").exists():
+if _theirs := file_hiding("vectorized"):
     raise InputError(
-        f"{printable(_found.origin)} hides twinprop's own package of that name, which training "
+        f"{printable(_theirs)} hides twinprop's own package of that name, which training "
         "and grading need: rename it. The checker and the commands work beside it"
     )

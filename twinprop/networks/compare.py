@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,11 +20,11 @@ from .loops import loops_of, over_batch
 from .model import Model
 from .recipe import Recipe, make_recipe
 
-SAMPLES = 2  # MNIST's first two digits: one odd, one even
+SAMPLES = 2  # Of MNIST's first two digits, one is odd and one is even.
 
 
 class Row(NamedTuple):
-    difference: float  # between the twins, relative to the largest entry
+    difference: float  # This is the gap between the twins, relative to the largest entry.
     twins: ArrayReport
     loops: ArrayReport
     matrices: ArrayReport
@@ -34,8 +34,8 @@ class Row(NamedTuple):
 class Comparison:
     recipe: Recipe
     rows: dict[str, Row]
-    seconds: dict[str, float]  # for one gradient in each twin, and to compile the loops
-    book_ratios: dict[str, float]  # the size of the book's step over that of the gradient
+    seconds: dict[str, float]  # These time one gradient in each twin, and compiling the loops.
+    book_ratios: dict[str, float]  # Each is the size of the book's step over the gradient's.
 
     @property
     def verdict(self) -> Verdict:
@@ -43,7 +43,7 @@ class Comparison:
         return overall([a.verdict for row in rows for a in (row.twins, row.loops, row.matrices)])
 
 
-def compare(network: str, **settings: Any) -> Comparison:
+def compare(network: str, **settings: object) -> Comparison:
     """Compare the twins of one network at its untrained start."""
     digits = read_data().train.rows(slice(SAMPLES))
     model = Model.start(make_recipe(network, digits.pixels.shape[1], **settings))
@@ -52,11 +52,12 @@ def compare(network: str, **settings: Any) -> Comparison:
     targets = [kind.loop_target(row) for row in y]
     p = loops.Parameters(**model.arrays)
 
-    def loop_loss(p: Any) -> Any:
-        return over_batch(loops, "loss", p, x, targets)
+    def loop_loss(p: Sequence[Array]) -> float:
+        return float(over_batch(loops, "loss", p, x, targets))
 
-    def loop_gradient(p: Any) -> Any:
-        return over_batch(loops, "gradient", p, x, targets)
+    def loop_gradient(p: Sequence[Array]) -> Sequence[Array]:
+        d: Sequence[Array] = over_batch(loops, "gradient", p, x, targets)
+        return d
 
     def matrix_gradient(p: Sequence[Array]) -> list[Array]:
         return kind.from_layers(vectorized.gradient(kind.to_layers(p), x, y))
@@ -79,7 +80,7 @@ def compare(network: str, **settings: Any) -> Comparison:
     for name, a, b in zip(kind.arrays, loop_gradient(p), gradient, strict=True):
         gap, size = np.abs(a - b).max(), max(np.abs(a).max(), np.abs(b).max())
         rows[name] = Row(
-            float(gap and gap / size),
+            float(gap / size) if gap else 0.0,
             agreement[name],
             by_loops.arrays[name],
             by_matrices.arrays[name],

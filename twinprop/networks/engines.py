@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 import vectorized
-from vectorized.network import Array, Layer
+from vectorized.network import Array, Layer, copy_of
 
+from ..choices import Engine, Rule
 from .loops import loops_of
-from .networks import Network, Rule
+from .networks import Network
 
 Layers = Sequence[Layer]
 
@@ -26,7 +27,7 @@ def _reference(
 
 def _numpy(kind: Network, layers: Layers, x: Array, y: Array, rate: float, rule: Rule) -> Layers:
     direction = vectorized.book_direction if rule == "book" else vectorized.gradient
-    layers = [Layer(w.copy(), None if theta is None else theta.copy()) for w, theta in layers]
+    layers = copy_of(layers)
     for t in range(len(x)):
         vectorized.step(layers, direction(layers, x[t : t + 1], y[t : t + 1]), rate)
     return layers
@@ -36,7 +37,7 @@ def _blocked(kind: Network, layers: Layers, x: Array, y: Array, rate: float, rul
     return vectorized.sgd(layers, x, y, rate, rule=rule)
 
 
-ENGINES: dict[str, Callable[[Network, Layers, Array, Array, float, Rule], Layers]] = {
+ENGINES: dict[Engine, Callable[[Network, Layers, Array, Array, float, Rule], Layers]] = {
     "reference": _reference,
     "numpy": _numpy,
     "blocked": _blocked,

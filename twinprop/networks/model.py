@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,13 +20,13 @@ from .networks import DIGITS, NETWORKS, Network
 from .recipe import Recipe, dashed, make_recipe
 
 FORMAT_VERSION = 1
-ROWS = 512  # pixels stay bytes, and are scaled this many rows at a time
+ROWS = 512  # Pixels stay bytes, and are scaled this many rows at a time.
 
 
 class Score(NamedTuple):
     loss: float
     accuracy: float
-    confusion: NDArray[np.intp]  # rows are true classes, columns are answers
+    confusion: NDArray[np.intp]  # Rows are true classes, and columns are answers.
     predictions: Bytes
 
 
@@ -100,13 +100,13 @@ class Model:
 
     def save(self, path: PathName) -> None:
         """Write one .npz file. A file already there stays whole until this one is complete."""
-        stored: dict[str, Any] = {
+        stored: dict[str, ArrayLike] = {
             "format_version": FORMAT_VERSION,
             "recipe": json.dumps(asdict(self.recipe)),
             "input_scaling": self.scaling,
         }
         stored.update(self.arrays)
-        replace(path, lambda file: np.savez(file, **stored))
+        replace(path, lambda file: np.savez(file, allow_pickle=False, **stored))
 
 
 def in_blocks(count: int) -> Iterator[slice]:

@@ -2,35 +2,35 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from vectorized.network import Array, Layer
 
+from ..choices import NetworkName, Rule
 from ..data.pixels import Bytes
 from ..errors import InputError
 
 __all__ = ["DIGITS", "NETWORKS", "Array", "Layer", "Network", "Rule", "network_named"]
 
-Rule = Literal["gradient", "book"]
 DIGITS = 10
 
 
 class Network(ABC):
-    name: str
-    arrays: tuple[str, ...]  # the published names, in the order of the reference's Parameters
+    name: NetworkName
+    arrays: tuple[str, ...]  # These are the published names, in the reference's order.
     outputs: int
     scaling: tuple[float, float]  # x = pixel / 255 * gain + offset
-    rules: tuple[Rule, ...]  # the default comes first
-    defaults: frozendict[str, Any]  # the settings that it has, with their published values
+    rules: tuple[Rule, ...]  # The default comes first.
+    defaults: frozendict[str, Any]  # These are its settings, with their published values.
 
     @abstractmethod
     def shapes(self, widths: Sequence[int]) -> list[tuple[int, ...]]:
         """Return the shape of each array, given every width from the inputs to the outputs."""
 
     @abstractmethod
-    def start(self, widths: Sequence[int], seed: int, start_rand_max: Any) -> list[Array]:
+    def start(self, widths: Sequence[int], seed: int, start_rand_max: float | None) -> list[Array]:
         """Draw the arrays that training begins with."""
 
     @abstractmethod
@@ -42,7 +42,7 @@ class Network(ABC):
         """Undo to_layers."""
 
     @abstractmethod
-    def classes(self, labels: Bytes, positive: Any) -> Bytes:
+    def classes(self, labels: Bytes, positive: Sequence[int] | None) -> Bytes:
         """Return the right answer for each label."""
 
     @abstractmethod
@@ -53,7 +53,7 @@ class Network(ABC):
     def answers(self, outputs: Array) -> Bytes:
         """Return the class that each row of outputs stands for."""
 
-    def loop_target(self, y: Array) -> Any:
+    def loop_target(self, y: Array) -> Array | float:
         """Return one row of targets as the reference takes it."""
         return y
 
@@ -70,9 +70,9 @@ class GammaTheta(Network):
         i, j, k, _ = widths
         return [(i, j), (j,), (j, k), (k,), (k,), (1,)]
 
-    def start(self, widths: Sequence[int], seed: int, start_rand_max: Any) -> list[Array]:
+    def start(self, widths: Sequence[int], seed: int, start_rand_max: float | None) -> list[Array]:
         rng = np.random.default_rng(seed)
-        return [rng.uniform(0, start_rand_max, shape) for shape in self.shapes(widths)]
+        return [rng.uniform(0, start_rand_max or 0, shape) for shape in self.shapes(widths)]
 
     def to_layers(self, p: Sequence[Array]) -> tuple[Layer, ...]:
         w, theta_1, v, theta_2, gamma, theta_3 = p
@@ -82,8 +82,8 @@ class GammaTheta(Network):
         w, theta_1, v, theta_2, gamma, theta_3 = (np.asarray(a) for layer in layers for a in layer)
         return [w, theta_1, v, theta_2, gamma[:, 0], theta_3]
 
-    def classes(self, labels: Bytes, positive: Any) -> Bytes:
-        return np.isin(labels, positive).astype(np.uint8)
+    def classes(self, labels: Bytes, positive: Sequence[int] | None) -> Bytes:
+        return np.isin(labels, positive or ()).astype(np.uint8)
 
     def targets(self, classes: Bytes) -> Array:
         return classes[:, None].astype(float)
@@ -91,7 +91,7 @@ class GammaTheta(Network):
     def answers(self, outputs: Array) -> Bytes:
         return (outputs[:, 0] > 0.5).astype(np.uint8)
 
-    def loop_target(self, y: Array) -> Any:
+    def loop_target(self, y: Array) -> Array | float:
         return float(y[0])
 
 
@@ -107,7 +107,7 @@ class ThreeLayer(Network):
         i, j, k = widths
         return [(j, i), (k, j)]
 
-    def start(self, widths: Sequence[int], seed: int, start_rand_max: Any) -> list[Array]:
+    def start(self, widths: Sequence[int], seed: int, start_rand_max: float | None) -> list[Array]:
         rng = np.random.default_rng(seed)
         return [rng.normal(0, shape[0] ** -0.5, shape) for shape in self.shapes(widths)]
 
@@ -117,7 +117,7 @@ class ThreeLayer(Network):
     def from_layers(self, layers: Sequence[Layer]) -> list[Array]:
         return [layer.weights.T for layer in layers]
 
-    def classes(self, labels: Bytes, positive: Any) -> Bytes:
+    def classes(self, labels: Bytes, positive: Sequence[int] | None) -> Bytes:
         return labels
 
     def targets(self, classes: Bytes) -> Array:

@@ -48,7 +48,8 @@ def plot_images(images: Bytes, titles: Sequence[str], path: PathName) -> Figure:
     across = min(count, 8)
     down = math.ceil(count / across)
     figure = Figure((max(1.6 * across, 3), 1.7 * down + 0.5), layout="constrained")
-    figure.suptitle("What the network saw" + f": the first {count}" * (count < len(images)))
+    which = f": the first {count}" if count < len(images) else ""
+    figure.suptitle(f"What the network saw{which}")
     for n, (image, title) in enumerate(zip(images[:count], titles, strict=False)):
         axes = figure.add_subplot(down, across, n + 1, xticks=[], yticks=[])
         axes.imshow(image.reshape(side if side**2 == image.size else 1, -1), "gray", vmax=255)

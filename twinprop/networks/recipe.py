@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..choices import Rule
 from ..errors import InputError
-from .networks import DIGITS, Network, Rule, network_named
+from .networks import DIGITS, Network, network_named
 
 MOST_PARAMETERS = 50_000_000
 
@@ -15,16 +16,16 @@ MOST_PARAMETERS = 50_000_000
 @dataclass(frozen=True)
 class Recipe:
     network: str
-    widths: tuple[int, ...]  # from the inputs to the outputs
+    widths: tuple[int, ...]  # They run from the inputs to the outputs.
     rule: Rule
     rate: float
     epochs: int
     seed: int
-    start_rand_max: float | None = None  # gamma-theta only
-    positive: tuple[int, ...] | None = None  # gamma-theta only: the digits whose target is 1
+    start_rand_max: float | None = None  # Only gamma-theta has this setting and the next.
+    positive: tuple[int, ...] | None = None  # These digits have the target 1.
 
 
-def make_recipe(network: str, inputs: int, **settings: Any) -> Recipe:
+def make_recipe(network: str, inputs: int, **settings: object) -> Recipe:
     """Fill in each setting that is missing or None. `widths` may be the hidden ones alone."""
     kind = network_named(network)
     chosen: dict[str, Any] = {"rule": kind.rules[0], "epochs": 5, "seed": 0} | kind.defaults
@@ -59,11 +60,10 @@ def all_widths(
     usual, widths = kind.defaults["widths"], tuple(map(operator.index, given))
     if len(widths) == len(usual):
         widths = (inputs, *widths, kind.outputs)
-    fits = (
-        widths[-1:] == (1,) or kind.outputs > 1
-        if is_free
-        else widths[:1] + widths[-1:] == (inputs, kind.outputs)
-    )
+    if is_free:
+        fits = kind.outputs > 1 or widths[-1:] == (1,)
+    else:
+        fits = widths[:1] == (inputs,) and widths[-1:] == (kind.outputs,)
     if len(widths) != len(usual) + 2 or not fits:
         raise InputError(
             f"{kind.name} takes widths such as {dashed(usual)}, or in full "

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 import vectorized
 
+from ..choices import Engine
 from ..data.digits import Data, Digits
 from ..data.pixels import Bytes
 from ..data.sources import read_data
@@ -19,37 +20,30 @@ from .engines import ENGINES
 from .model import ROWS, Model, in_blocks
 from .recipe import make_recipe
 
-WATCHED = 5000  # the training loss is taken on this many rows, evenly spaced
-SATURATED = 1e-4  # a sigmoid's slope, which is 0.25 at best
+WATCHED = 5000  # The training loss is taken on this many rows, evenly spaced.
+SATURATED = 1e-4  # Below this slope a sigmoid is flat. Its steepest is 0.25.
 
 
 class Epoch(NamedTuple):
     epoch: int
     train_loss: float
     train_accuracy: float
-    test_accuracy: float | None  # None without test digits
+    test_accuracy: float | None  # It is None without test digits.
 
 
 @dataclass(frozen=True)
 class Run:
     model: Model
     epochs: list[Epoch]
-    confusion: NDArray[np.intp]  # on the test digits if there are any, else on training digits
+    confusion: NDArray[np.intp]  # It counts the test digits, or failing those, training digits.
     notes: list[str]
 
     def __repr__(self) -> str:
         last = self.epochs[-1]
-        part, accuracy = (
-            ("training", last.train_accuracy)
-            if last.test_accuracy is None
-            else ("test", last.test_accuracy)
-        )
-        return " ".join(
-            [
-                f"{self.model} after {last.epoch} epochs: {part} accuracy {accuracy:.2%}.",
-                *self.notes,
-            ]
-        )
+        accuracy = f"training accuracy {last.train_accuracy:.2%}"
+        if last.test_accuracy is not None:
+            accuracy = f"test accuracy {last.test_accuracy:.2%}"
+        return " ".join([f"{self.model} after {last.epoch} epochs: {accuracy}.", *self.notes])
 
     @property
     def test_accuracy(self) -> float | None:
@@ -65,10 +59,10 @@ def train(
     network: str,
     data: Data | None = None,
     *,
-    engine: str = "blocked",
+    engine: Engine = "blocked",
     on_progress: Callable[[float], object] = lambda share: None,
     on_epoch: Callable[[Epoch], object] = lambda epoch: None,
-    **settings: Any,
+    **settings: object,
 ) -> Run:
     """Train "gamma-theta" or "three-layer" one sample at a time, by default on the bundled digits.
 
@@ -99,7 +93,7 @@ def train(
     epochs = []
     for n in range(recipe.epochs):
         layers = model.layers
-        with np.errstate(over="ignore", invalid="ignore"):  # named below
+        with np.errstate(over="ignore", invalid="ignore"):  # An overflow is reported below.
             for rows in in_blocks(count):
                 x = model.inputs(digits.pixels[order[rows]])
                 y = model.kind.targets(classes[order[rows]])
@@ -107,9 +101,9 @@ def train(
                 on_progress((n + min(rows.stop / count, 1)) / recipe.epochs)
         model = replace(model, layers=layers)
         if not all((np.abs(array) < 1e100).all() for array in model.arrays.values()):
+            culprit = "the rate or start_rand_max" if saturated_start else "the rate"
             raise InputError(
-                f"the run diverged in epoch {n + 1}: the weights overflowed. Lower the rate"
-                + " or start_rand_max" * bool(saturated_start)
+                f"the run diverged in epoch {n + 1}: the weights overflowed. Lower {culprit}"
             )
         seen, unseen = model.score(watched), test and model.score(test)
         epochs.append(Epoch(n + 1, seen.loss, seen.accuracy, unseen.accuracy if unseen else None))
@@ -159,7 +153,8 @@ def _trouble(model: Model, digits: Digits, loss: float, saturated_start: bool) -
             f"Lower {'start_rand_max' if recipe.start_rand_max else 'the widths'}."
         )
     targets = kind.targets(model.classes(digits.required_labels()))
-    if loss < 0.95 * targets.var(axis=0).sum() / 2:  # the loss of the best constant answer
+    best_constant_loss = targets.var(axis=0).sum() / 2
+    if loss < 0.95 * best_constant_loss:
         return None
     usual = kind.defaults["rate"]
     if recipe.rate > usual:
