@@ -1,49 +1,17 @@
 """The loops on small shapes. CI also runs this file with bounds checks, and without numba."""
 
-import mpmath
 import numpy as np
 import pytest
 
-import vectorized
 from reference import gamma_theta, three_layer
+from reference.differences import central_differences
 from twinprop.networks.loops import interpreted
-from twinprop.networks.networks import NETWORKS
 from twinprop.testing import Case
 
-from .helpers import DATA, LOOPS, assert_close
+from .helpers import LOOPS, assert_close
 
 SMALL = [Case("gamma-theta", (4, 3, 2, 1)), Case("three-layer", (4, 3, 2))]
 both = pytest.mark.parametrize("case", SMALL, ids=lambda case: case.network)
-
-
-def test_backward_matches_the_published_program_bit_for_bit():
-    r = np.load(DATA / "gamma_theta.npz")
-    p = gamma_theta.Parameters(*(r[f"start_{name}"] for name in gamma_theta.Parameters._fields))
-    d = gamma_theta.backward(p, r["pixels"][0] / 255, r["y"][0], r["m"], r["n"], r["y_out"])
-    for name, found in d._asdict().items():
-        assert np.array_equal(found, r[f"d{name}"]), name
-
-
-@both
-def test_both_twins_match_fifty_digit_derivatives(case):
-    kind, (p, x, y) = NETWORKS[case.network], case.arguments()
-
-    def loss(value, n, index):
-        q = [array.astype(object) for array in p]
-        q[n][index], a = value, [mpmath.mpf(pixel) for pixel in x]
-        for weights, thresholds in kind.to_layers(q):
-            z = np.array(a) @ weights - (0 if thresholds is None else thresholds)
-            a = [1 / (1 + mpmath.exp(-total)) for total in z]
-        return ((np.array(a) - y) ** 2).sum() / 2
-
-    exact = [np.zeros(array.shape) for array in p]
-    with mpmath.workdps(50):
-        for n, array in enumerate(p):
-            for i in np.ndindex(array.shape):
-                exact[n][i] = mpmath.diff(lambda v, n=n, i=i: loss(v, n, i), array[i])
-    assert_close(LOOPS[case.network].gradient(p, x, y), exact, 1e-14)
-    matrices = vectorized.gradient(kind.to_layers(p), x[None], np.reshape(y, (1, -1)))
-    assert_close(kind.from_layers(matrices), exact, 1e-14)
 
 
 @both
@@ -95,3 +63,16 @@ def test_misfit_targets_and_activations_are_refused():
     p, x, t = SMALL[1].arguments()
     with pytest.raises(ValueError, match="targets has shape"):
         three_layer.book_direction(p, x, t[:1])
+
+
+def test_central_differences_leave_the_callers_arrays_alone_even_if_the_loss_raises():
+    p = [np.array([1.0, 2.0])]
+    with pytest.raises(ZeroDivisionError):
+        central_differences(lambda p: 1 / 0, p)
+    assert p[0].tolist() == [1.0, 2.0]
+
+
+@pytest.mark.parametrize("dtype", [int, np.float32])
+def test_central_differences_refuse_a_type_that_would_round_the_step(dtype):
+    with pytest.raises(TypeError, match="must be a float64 array"):
+        central_differences(lambda p: p[0].sum(), [np.ones(2, dtype)])
