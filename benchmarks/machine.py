@@ -19,3 +19,7 @@ def describe(*packages: str) -> dict[str, Any]:
         "BLAS kernel": blas.get("architecture"),
         "Python": platform.python_version(),
     } | {name: version(name) for name in ("numpy", "numba", *packages)}
+
+
+def in_words(machine: dict[str, Any]) -> str:
+    return ", ".join(f"{key} {value}" for key, value in machine.items())

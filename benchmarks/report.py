@@ -10,27 +10,18 @@ from matplotlib.figure import Figure
 
 from twinprop.networks.networks import NETWORKS
 
+from .machine import in_words
 from .process import RESULTS, ROOT
-from .rungs import RUNGS
+from .rungs import KERNEL, RUNGS, TASKS
+from .summary import Runs, entry, find, shown
 
 PAGE = ROOT / "docs" / "performance.md"
-Runs = list[dict[str, Any]]
-
-
-def shown(value: float | None) -> str:
-    if value is None:
-        return ""
-    return f"{float(f'{value:.3g}'):,g}" if value >= 0.01 else "<0.01"
 
 
 def table(head: list[str], rows: Iterable[Iterable[Any]]) -> str:
     lines = [head, ["---"] + ["---:"] * (len(head) - 1)]
     lines += [[cell if isinstance(cell, str) else shown(cell) for cell in row] for row in rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def find(runs: Runs, key: str = "each", **wanted: Any) -> float | None:
-    return next((run[key] for run in runs if wanted.items() <= run.items()), None)
 
 
 def ladder_tables(runs: Runs) -> dict[str, str]:
@@ -46,7 +37,7 @@ def ladder_tables(runs: Runs) -> dict[str, str]:
         )
         return table([name.capitalize(), *map(str, sizes)], rows)
 
-    pairs = [(n, task) for n in NETWORKS for task in ("forward", "gradient", "training")]
+    pairs = [(n, task) for n in NETWORKS for task in TASKS]
     ladder = (
         [rung, *(find(runs, table="ladder", rung=rung, network=n, task=task) for n, task in pairs)]
         for rung in RUNGS
@@ -97,7 +88,7 @@ def peer_tables(peers: dict[str, Any]) -> dict[str, str]:
         for name, result in peers["checking"].items()
     )
     kinds = ["Faults missed", "False alarms"]
-    machine = ", ".join(f"{key} {value}" for key, value in peers["machine"].items())
+    machine = in_words(peers["machine"])
     return {
         "machine": f"Measured on: {machine}. Matrix products: {peers['flops'] / 1e9:.0f} GFLOP/s.",
         "training": table(
@@ -127,7 +118,7 @@ def chart(runs: Runs, peers: dict[str, Any]) -> Figure:
             r: find(runs, table="ladder", rung=r, network=network, task="training") for r in RUNGS
         }
         ours = {rung: time for rung, time in ours.items() if time}
-        ours["blocked descent"] = peers["training"][shape]["twinprop"]  # on the peers' own work
+        ours[KERNEL] = peers["training"][shape]["twinprop"]  # This was timed beside the peers.
         theirs = {
             name: t for name, t in reversed(peers["training"][shape].items()) if name != "twinprop"
         }
@@ -146,28 +137,38 @@ def chart(runs: Runs, peers: dict[str, Any]) -> Figure:
     return figure
 
 
+def saved(name: str) -> dict[str, Any] | None:
+    path = RESULTS / f"{name}.json"
+    if not path.exists():
+        print(f"There is no {path}, so its tables stay as they are.")
+        return None
+    return json.loads(path.read_text("utf-8"))
+
+
 def main() -> None:
-    try:
-        ladder, peers, wide = (
-            json.loads((RESULTS / f"{name}.json").read_text())
-            for name in ("ladder", "peers", "wide")
-        )
-    except FileNotFoundError as error:
-        raise SystemExit(f"{error.filename} is missing: {PAGE.name} gives the command") from None
-    runs = [
-        run["extra_info"]
-        | {"each": run["stats"]["min"] * 1e6 / run["extra_info"].get("samples", 1)}
-        for run in ladder["benchmarks"]
-    ]
-    tables = ladder_tables(runs) | peer_tables(peers) | {"wide": wide_table(wide)}
-    page = re.sub(
-        r"(<!-- (\w+) -->\n).*?(<!-- end -->)",
-        lambda match: f"{match[1]}\n{tables[match[2]]}\n\n{match[3]}",
-        PAGE.read_text("utf-8"),
-        flags=re.DOTALL,
-    )
+    ladder, peers, wide = saved("ladder"), saved("peers"), saved("wide")
+    tables = {}
+    if ladder:
+        runs = [entry(run["extra_info"], run["stats"]["min"]) for run in ladder["benchmarks"]]
+        tables |= ladder_tables(runs)
+        tables["ladder_machine"] = f"Measured on: {in_words(ladder['machine_info']['twinprop'])}."
+    if peers:
+        tables |= peer_tables(peers)
+    if wide:
+        tables["wide"] = wide_table(wide)
+    if not tables:
+        raise SystemExit(f"Nothing has been measured: {PAGE.name} gives the commands.")
+
+    def fill(match: re.Match[str]) -> str:
+        name = match[1]
+        return f"<!-- {name} -->\n\n{tables[name]}\n\n<!-- end -->" if name in tables else match[0]
+
+    page = re.sub(r"(?s)<!-- (\w+) -->\n.*?<!-- end -->", fill, PAGE.read_text("utf-8"))
     PAGE.write_text(page, "utf-8")
-    chart(runs, peers).savefig(PAGE.with_suffix(".png"), dpi=110)
+    if ladder and peers:
+        chart(runs, peers).savefig(PAGE.with_suffix(".png"), dpi=110)
+    else:
+        print("The chart stays as it is: it needs both the ladder and the peers.")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from twinprop import Model, read_data
 from twinprop.networks.engines import ENGINES
 from twinprop.networks.loops import copied, interpreted, loops_of
 from twinprop.networks.recipe import make_recipe
+from vectorized import blocked
 
 from .hoisted import BACKWARD
 
@@ -70,43 +71,50 @@ def hoisted_call(task: str, work: Work) -> Call:
     return loops_call(loops, task, work)
 
 
-def matrix_call(engine: str, task: str, work: Work) -> Call:
+def matrix_call(task: str, work: Work) -> Call:
     kind, layers, x, y = work.kind, work.layers, work.x, work.y
     return {
         "forward": lambda: vectorized.forward(layers, x)[-1],
         "gradient": lambda: kind.from_layers(vectorized.gradient(layers, x, y)),
-        "training": lambda: kind.from_layers(ENGINES[engine](kind, layers, x, y, RATE, "gradient")),
+        "training": lambda: kind.from_layers(
+            ENGINES["numpy"](kind, layers, x, y, RATE, "gradient")
+        ),
     }[task]
+
+
+def blocked_call(sgd: Callable[..., Any], task: str, work: Work) -> Call:
+    return lambda: work.kind.from_layers(sgd(work.layers, work.x, work.y, RATE))
 
 
 class Rung(NamedTuple):
     prepare: Callable[[str, Work], Call]
-    samples: dict[str, int]  # the tasks that it has, and how many digits each call takes
+    samples: dict[str, int]  # These are its tasks, with the digits that one call takes.
 
 
+TASKS = ("forward", "gradient", "training")
+LITERAL, KERNEL = "compiled loops", "SIMD kernel"
 ONE = {"forward": 1, "gradient": 1, "training": 50}
 RUNGS = {
     "interpreted loops": Rung(
         lambda task, work: loops_call(interpreted(loops_of(work.kind)), task, work),
         ONE | {"training": 2},
     ),
-    "compiled loops": Rung(lambda task, work: loops_call(work.loops, task, work), ONE),
+    LITERAL: Rung(lambda task, work: loops_call(work.loops, task, work), ONE),
     # A forward pass has no shared factor to hoist.
     "hoisted loops": Rung(hoisted_call, {"gradient": 1, "training": 50}),
-    "NumPy, one sample": Rung(functools.partial(matrix_call, "numpy"), ONE),
+    "NumPy, one sample": Rung(matrix_call, ONE),
     # Steps on a batch would be other updates, so this rung does not train.
-    "NumPy, a batch": Rung(
-        functools.partial(matrix_call, "numpy"), {"forward": 256, "gradient": 256}
-    ),
-    "blocked descent": Rung(functools.partial(matrix_call, "blocked"), {"training": 2000}),
+    "NumPy, a batch": Rung(matrix_call, {"forward": 256, "gradient": 256}),
+    "NumPy, in blocks": Rung(functools.partial(blocked_call, blocked.sgd), {"training": 256}),
+    KERNEL: Rung(functools.partial(blocked_call, vectorized.sgd), {"training": 2000}),
 }
 
 
 def validate(found: Any, rung: str, task: str, work: Work) -> None:
     """Hold a result against the compiled reference, and that itself against NumPy."""
     loops, p = work.loops, work.p
-    if rung == "compiled loops":
-        expected = matrix_call("numpy", task, work)()
+    if rung == LITERAL:
+        expected = matrix_call(task, work)()
     elif task == "forward":
         expected = [loops.forward(p, x)[-1] for x in work.x]
     elif task == "gradient":
