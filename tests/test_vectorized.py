@@ -4,6 +4,7 @@ import copy
 import itertools
 import tracemalloc
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -152,7 +153,8 @@ def test_sgd_with_the_registers_of_the_other_kind_of_processor(tmp_path, monkeyp
     assert python("-c", usual).returncode == 0
     done = python("-c", f"{swap}; import pytest; raise SystemExit(pytest.main({tests}))", cwd=ROOT)
     assert done.returncode == 0, done.stdout
-    assert len(list(tmp_path.rglob("*.nbc"))) == 2  # Neither width was handed the other's code.
+    if not numba.config.DISABLE_JIT:
+        assert len(list(tmp_path.rglob("*.nbc"))) == 2  # Neither width was handed the other's code.
 
 
 def test_a_block_of_no_samples_and_an_unknown_rule_are_refused():

@@ -76,11 +76,11 @@ def step(layers: Sequence[Layer], d: Sequence[Layer], rate: float) -> None:
                 p -= rate * dp
 
 
-def copy_of(layers: Sequence[Layer]) -> tuple[Layer, ...]:
-    """Return layers with float64 arrays of their own."""
+def copy_of(layers: Sequence[Layer], order: Literal["C", "K"] = "C") -> tuple[Layer, ...]:
+    """Return layers with float64 arrays of their own, stored by rows ("C") or as they are ("K")."""
     return tuple(
-        Layer(weights.astype(float), None if thresholds is None else thresholds.astype(float))
-        for weights, thresholds in layers
+        Layer(w.astype(float, order), None if theta is None else theta.astype(float))
+        for w, theta in layers
     )
 
 

@@ -71,7 +71,7 @@ def sgd(
 
     if background:
         stepped[0].weights[:] += first.vectors[U, :units]
-    return copy_of(stepped)
+    return copy_of(stepped, order="K")
 
 
 def _frozen(data: Array) -> Array:

@@ -64,7 +64,7 @@ def read(layer: Workspace, x: Array, background: float, nonzero: Nonzero) -> Non
             for i in range(0, RUN, CACHE_LINE):
                 prefetch(x, t + 1, r * RUN + i)
             for i in range(len(run)):
-                bits |= int(run[i] != background) << i
+                bits |= (run[i] != background) << i  # Bit i is set if input i is nonzero.
             nonzero.inputs[r, t] = bits
             a, samples = layer.wa[r * RUN :, layer.units + t], nonzero.samples[r]
             while bits:
