@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[1]
 def file_hiding(package: str) -> str | None:
     """Return the user's file that `import package` would load in place of ours."""
     found = util.find_spec(package)
-    if found and found.origin and Path(found.origin).resolve().parent != (ROOT / package).resolve():
+    if found and found.origin and Path(found.origin).parent.resolve() != (ROOT / package).resolve():
         return found.origin
     return None
 

@@ -38,8 +38,10 @@ def trace(
     elif (network, widths, seed) == (None, None, None):
         given = read_given(replay)
     else:
-        raise InputError("--replay reads all from its file: leave out --network, --widths, --seed")
+        raise InputError("with --replay, leave out --network, --widths and --seed")
 
+    if max(given.widths) > tracing.WIDEST and not as_json:
+        raise InputError(f"widths above {tracing.WIDEST} are too many to read: add --json")
     found = tracing.trace(given)
     if as_json:
         print(json.dumps(vars(found), default=lambda array: array.tolist()))
@@ -48,8 +50,7 @@ def trace(
 
 
 def _show(found: tracing.Trace) -> None:
-    if found.measured is None:
-        raise InputError(f"widths above {tracing.WIDEST} are too many to read: add --json")
+    assert found.measured  # A network that is narrow enough to print has been measured.
     print(
         f"{found.network} {dashed(found.widths)}. Formulas are numbered as in docs/derivation.md."
     )

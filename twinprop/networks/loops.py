@@ -1,6 +1,7 @@
 """Load the reference twin, compiled or interpreted, and run it on batches."""
 
 import functools
+import re
 from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -42,7 +43,7 @@ def copied(module: ModuleType, edit: Callable[[str], str]) -> ModuleType:
 
 def interpreted(module: ModuleType, edit: Callable[[str], str] = str) -> ModuleType:
     """Return a copy of a reference module that runs without numba, and so does its sigmoid."""
-    copy = copied(module, lambda source: edit(source).replace("@njit()", "# @njit()"))
+    copy = copied(module, lambda source: re.sub(r"(?m)^@njit.*", "", edit(source)))
     vars(copy)["sigmoid"] = getattr(module.sigmoid, "py_func", module.sigmoid)
     return copy
 

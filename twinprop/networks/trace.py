@@ -54,6 +54,11 @@ class Given(NamedTuple):
     y: Array
     rate: float
 
+    @property
+    def widths(self) -> tuple[int, ...]:
+        layers = self.kind.to_layers(list(self.parameters.values()))
+        return len(self.x), *(layer.weights.shape[1] for layer in layers)
+
 
 @dataclass(frozen=True)
 class Trace:
@@ -89,9 +94,7 @@ def draw(network: str, widths: Sequence[int] | None, seed: int) -> Given:
 
 
 def trace(given: Given) -> Trace:
-    kind, x, y = given.kind, given.x, given.kind.loop_target(given.y)
-    layers = kind.to_layers(list(given.parameters.values()))
-    widths = (len(x), *(layer.weights.shape[1] for layer in layers))
+    kind, widths, x, y = given.kind, given.widths, given.x, given.kind.loop_target(given.y)
     loops = interpreted(loops_of(kind)) if math.prod(widths) < FEW_TERMS else loops_of(kind)
     p = loops.Parameters(**given.parameters)
 
