@@ -100,13 +100,13 @@ TRAINERS = {"twinprop": ours, "JAX": with_jax, "PyTorch": with_torch, "scikit-le
 def main(name: str, form: str, shape: str, samples: str) -> None:
     shape, _, inputs = shape.partition(" ")
     rng, widths = np.random.default_rng(0), [int(width) for width in shape.split("-")]
-    layers = [  # as in the published networks, only the deeper ones have thresholds
+    layers = [  # As in the published networks, only the deeper ones have thresholds.
         Layer(rng.normal(0, a**-0.5, (a, b)), rng.normal(0, 0.1, b) if len(widths) > 3 else None)
         for a, b in pairwise(widths)
     ]
     digits = read_data().train.rows(slice(int(samples)))
     x = digits.pixels[:, np.linspace(0, 783, widths[0]).astype(int)].astype(float, "C") / 255
-    if inputs:  # the three-layer recipe's scaling, or no blanks at all
+    if inputs:  # This is the three-layer recipe's scaling, or no background at all.
         x = {"recipe": x * 0.99 + 0.01, "dense": rng.random(x.shape)}[inputs]
     y = 1.0 * (digits.labels[:, None] == np.arange(widths[-1]))
     prepare = functools.partial(TRAINERS[name], form, layers)

@@ -36,5 +36,7 @@ def loops_match_matrices(loops, case):
 
 
 def cross_entropy(p, x, t):
-    _, o = three_layer.forward(p, x)
-    return -(t * np.log(o) + (1 - t) * np.log(1 - o)).sum()
+    """With o = σ(z), this is -Σ [t ln o + (1 - t) ln(1 - o)], without the rounding in 1 - o."""
+    h, _ = three_layer.forward(p, x)
+    z = p.who @ h
+    return (np.logaddexp(0, z) - t * z).sum()
