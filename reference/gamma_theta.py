@@ -65,7 +65,7 @@ def loss(p: Parameters, x: Array, y: float) -> float:
 def backward(p: Parameters, x: Array, y: float, m: Array, n: Array, y_out: float) -> Parameters:
     """Return the six derivatives, with the published loop nests and order of factors."""
     v, gamma = p.v, p.gamma
-    dw = np.zeros((len(x), len(m)))  # dw and dtheta_1 are sums, so they must start at zero
+    dw = np.zeros((len(x), len(m)))  # dw and dtheta_1 are sums, so they must start at zero.
     dtheta_1 = np.zeros(len(m))
     dv = np.zeros((len(m), len(n)))
     dtheta_2 = np.zeros(len(n))
