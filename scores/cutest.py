@@ -12,6 +12,7 @@ import csv
 import functools
 import importlib
 import importlib.util
+import itertools
 import sys
 import warnings
 import zlib
@@ -144,19 +145,17 @@ CHECKERS = {"twinprop": by_twinprop, "scipy": by_scipy, "central": by_central}
 
 def run(checker, loss, grad, factors, x):
     """Return the verdict, the checker's remark, and how often it called the loss."""
-    calls = 0
+    calls = itertools.count()  # A check would put a number back as it was.
 
     def counted(x):
-        nonlocal calls
-        calls += 1
-        if calls > MOST_CALLS:
+        if next(calls) >= MOST_CALLS:
             raise RuntimeError("too many calls")
         return loss(x)
 
     try:
-        return *checker(counted, lambda x: grad(x) * factors, x.copy()), calls
+        return *checker(counted, lambda x: grad(x) * factors, x.copy()), next(calls)
     except Exception as error:
-        return "crashed", repr(error), calls
+        return "crashed", repr(error), next(calls)
 
 
 def main():

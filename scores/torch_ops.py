@@ -5,6 +5,7 @@ entry of that gradient zeroed ("dropped"). Needs torch and expecttest.
 """
 
 import argparse
+import itertools
 import json
 import signal
 import time
@@ -123,11 +124,10 @@ def ask(checker, fn, tensors):
 
 def measure(checker, fn, tensors):
     """Run one check under a time limit, and count its cost."""
-    calls, start = 0, time.process_time()
+    calls, start = itertools.count(), time.process_time()  # A check would put a number back.
 
     def counted(*args):
-        nonlocal calls
-        calls += 1
+        next(calls)
         return fn(*args)
 
     torch.manual_seed(0)
@@ -144,7 +144,7 @@ def measure(checker, fn, tensors):
     return {
         "verdict": verdict,
         "cause": cause,
-        "calls": calls,
+        "calls": next(calls),
         "ms": 1e3 * (time.process_time() - start),
     }
 

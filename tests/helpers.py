@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from reference import gamma_theta, three_layer
-from twinprop.forms.tree import leaves
+from twinprop.objects.tree import leaves
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"

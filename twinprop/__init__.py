@@ -10,8 +10,8 @@ lazy from .errors import InputError
 lazy from .forms.autodiff import check_autodiff
 lazy from .forms.gradient import assert_gradient, check_gradient
 lazy from .forms.jacobian import check_jacobian
-lazy from .forms.layer import check_layer
 lazy from .forms.step import check_step
+lazy from .layers.check import check_layer
 lazy from .networks.grading import check_network
 lazy from .networks.model import Model, load_model
 lazy from .networks.run import train

@@ -15,9 +15,14 @@ def sentences(reasons: Mapping[str, str]) -> list[str]:
         if reason:
             alike.setdefault(reason, []).append(name)
     return [
-        f"{'Each of ' * (len(names) > 1)}{listed(names)} {reason}{'.' * (reason[-1] != '?')}"
+        ended(f"Each of {listed(names)} {reason}" if len(names) > 1 else f"{names[0]} {reason}")
         for reason, names in alike.items()
     ]
+
+
+def ended(sentence: str) -> str:
+    """Add a full stop, unless the sentence is a question."""
+    return sentence if sentence.endswith("?") else f"{sentence}."
 
 
 def columns(rows: Sequence[Sequence[str]], sides: str) -> str:

@@ -1,5 +1,6 @@
 """Every constant that decides a verdict, with its reason.
 
+Constants that only choose a step, an amount of work or some wording are named where they are used.
 `python -m scores.spoil` sets each one far off in turn, and shows the test that then fails.
 """
 
@@ -11,8 +12,11 @@ TOLERANCE = 1e-5
 APPROXIMATE = 1e-3
 """A smaller gap with no cause or place may be a solver's tolerance, so it accuses nobody."""
 
-SHARP = 0.01
+RESOLVED = 0.01
 """Right promises that the array being this much too large would have shown."""
+
+MARGIN = 1.5
+"""To keep that promise, such a gap must be this many error bars, since a slope may be off too."""
 
 SPREAD_OUT = 0.1
 """In a large array, it also promises that an error of this share of its norm would have."""
@@ -49,6 +53,20 @@ NEIGHBOUR = 16.0
 RESIDUE = 1e4
 """An array with no effect may claim this many roundings of the loss, as cancelling leaves."""
 
+CLEAR = 10.0
+"""A number stands clear of its error bar if it is this many times as large."""
+
+# Before an accusation.
+
+NOISIER = 3.0
+"""Two measurements of one noise differ by less than this factor, so more is a new source."""
+
+REPEATABLE = 3.0
+"""Two measurements of a slope may agree by luck, so its error bar is this many times their gap."""
+
+STAIR = 3e-5
+"""A loss that is constant over this share of an entry, 250 roundings of float32, is truly so."""
+
 REPEATS = 64
 """Calls before an accusation: a loss that differs in one call of ten gets by once in 1,000."""
 
@@ -66,7 +84,19 @@ FEW = 32
 MODEST = 1024
 """At most this many entries that directions cannot resolve are measured one by one."""
 
-# Causes.
+# Causes. They decide a verdict too, since a slight gap is wrong only if it has a cause.
+
+LEFTOVER = 1e-3**1.5
+"""A cause must explain a gap down to this share of it, or an epsilon could pass for a factor."""
+
+PINNED = 0.25
+"""A fitted factor or term counts only if the probes fix it to within this share of itself."""
+
+SLIGHT_BESIDE = 1e-4
+"""Beside wrong entries, one counts as right if its gap is at most this share of theirs."""
+
+BY_CHANCE = 0.1
+"""An array is partly right only if so many entries would agree by chance less often than this."""
 
 TELLING = 0.2
 """An array is partly right only if this share of its entries agrees: fewer may do so by design."""
@@ -74,7 +104,27 @@ TELLING = 0.2
 COINCIDENCE = 0.01
 """One number fits any factor, so it is named only if it is as round as one in this many."""
 
+# Other points and precisions.
+
+DULL = 0.1
+"""Weights that shrink a signal to this share of its size leave tanh linear to 1 part in 300."""
+
+SCREENED = 1e-4
+"""At a livelier point a hidden fault is over 1%, so a gap under this needs no second look."""
+
+HALF_ROUNDINGS = 8.0
+"""In half precision a gradient may be off by this many roundings of its largest entry."""
+
 # Twins.
 
 TWIN_ROUNDINGS = 8.0
 """Twins may differ by this many times the rounding that each was seen to have."""
+
+TWIN_LEAST = 4.0
+"""Each of two results may be off by two roundings, as a library's exp or tanh is."""
+
+LONG_SUM = 1e3
+"""Where rounding cannot be measured, this many roundings cover a sum of a million terms."""
+
+AGREEMENT = 1e-9
+"""A submission may differ by this much beyond rounding, so that a guard such as + 1e-12 passes."""

@@ -1,5 +1,6 @@
 """What a check costs in calls, and how it keeps to its time."""
 
+import queue
 import time
 
 import numpy as np
@@ -12,24 +13,25 @@ rng = np.random.default_rng(0)
 
 
 def sines(params, edit=lambda g: g, **options):
-    calls = []
+    calls = queue.SimpleQueue()  # A list would be put back as it was.
 
     def loss(p):
-        calls.append("loss")
+        calls.put("loss")
         return sum(np.sin(a).sum() for a in p)
 
     def grad(p):
-        calls.append("grad")
+        calls.put("grad")
         return [edit(np.cos(a)) for a in p]
 
     report = check_gradient(loss, grad, params, **options)
-    assert report.calls == len(calls)
+    assert report.calls == calls.qsize()
     return report
 
 
 def test_right_gradients_take_few_calls():
     calls = [check_gradient(c.loss, c.grad, c.params).calls for c in classic.cases() if not c.wrong]
-    assert calls[0] == 12  # 784-16-16-1
+    assert calls[0] == 15  # 784-16-16-1 starts small, so 3 of these are at a livelier point.
+    assert sines([np.linspace(1, 2, 50)]).calls == 12
     assert np.median(calls) <= 16
     assert sines(list(rng.normal(size=(200, 20)))).calls <= 20
 
@@ -72,7 +74,7 @@ def test_no_budget_ever_turns_wrong_into_right(slow):
 def test_a_long_check_shows_progress_on_a_terminal(slow, monkeypatch, capsys, is_terminal):
     monkeypatch.setattr("rich.console.Console.is_terminal", is_terminal)
     monkeypatch.setenv("TERM", "xterm")
-    assert sines([np.ones(3)])
+    assert sines([np.full(3, 0.5)])
     assert ("checking, 12 calls" in capsys.readouterr().err) == is_terminal
 
 

@@ -12,7 +12,7 @@ import pytest
 from tests.corpus.classic import edited, mlp, times
 from tests.helpers import assert_close
 from twinprop import InputError, assert_gradient, check_gradient
-from twinprop.forms import tree
+from twinprop.objects import tree
 
 A, B = np.array([0.3, -1.2]), np.array([[2.0, 0.5, 1.0]])
 Pair = namedtuple("Pair", "a b")
@@ -63,10 +63,17 @@ def test_a_loss_may_also_hold_the_callers_array_as_a_constant():
     assert check_gradient(lambda p: p @ A, lambda p: A, A)
 
 
-def test_a_loss_that_ignores_its_argument_needs_arrays_that_can_be_moved():
+@pytest.mark.parametrize(("slope", "verdict"), [(1.0, "right"), (2.0, "wrong")])
+def test_a_loss_that_ignores_its_argument_has_the_callers_own_numbers_moved(slope, verdict):
     p = {"w": A.copy(), "b": 0.5}
-    with pytest.raises(InputError, match="b cannot be moved in place"):
-        check_gradient(lambda _: p["w"].sum() + p["b"], lambda _: {"w": A**0, "b": 1.0}, p)
+    report = check_gradient(lambda _: p["w"].sum() + p["b"], lambda _: {"w": A**0, "b": slope}, p)
+    assert (report.arrays["b"].verdict, p["b"]) == (verdict, 0.5)
+
+
+def test_a_loss_that_ignores_its_argument_needs_numbers_that_can_be_moved():
+    p = (A.copy(), 0.5)
+    with pytest.raises(InputError, match=r"params\[1\] cannot be moved in place"):
+        check_gradient(lambda _: p[0].sum() + p[1], lambda _: (A**0, 1.0), p)
 
 
 @pytest.mark.parametrize("fatal_call", [1, 2, 9, 15, 20])
@@ -95,7 +102,7 @@ def test_an_exception_reaches_the_caller_only_from_the_point_itself():
 @pytest.mark.parametrize(
     ("loss", "grad", "params", "message"),
     [
-        (np.sum, np.copy, A.astype(np.float16), "float16: check it in float32"),
+        (np.sum, np.copy, A.astype(complex), "complex128: check it in float32"),
         (np.sum, np.copy, A * np.nan, "NaN or infinity"),
         (np.sum, np.copy, {}, "no numbers"),
         (np.sum, np.copy, {"name": "net"}, "no numbers"),

@@ -163,21 +163,23 @@ def test_a_transposed_gradient_does_not_pass_at_a_symmetric_point():
     assert check_gradient(lambda w: (m * w).sum(), lambda w: m.T, np.eye(3)).verdict == "wrong"
 
 
-@pytest.mark.parametrize(("hidden", "is_sharp"), [(5.0, True), (50.0, False)])
-def test_a_large_array_needs_an_error_in_its_bulk_to_show(hidden, is_sharp):
+@pytest.mark.parametrize(("hidden", "is_resolved"), [(5.0, True), (50.0, False)])
+def test_a_large_array_needs_an_error_in_its_bulk_to_show(hidden, is_resolved):
     ones = np.ones(10_000)
     probe = Probe(np.arange(10_000), ones, 10_000, Slope(10_000, hidden, 1), hidden)
     evidence = Evidence("w", ones.shape, ones, ones, ones, {}, 1e-5, True, ones, 0 * ones, [probe])
-    assert evidence.is_sharp() == is_sharp
+    assert evidence.is_resolved() == is_resolved
 
 
-@pytest.mark.parametrize(("size", "is_sharp"), [(900, False), (3000, True)])
-def test_a_modest_array_needs_every_entry_to_show(size, is_sharp):
+@pytest.mark.parametrize(("size", "is_resolved"), [(900, False), (3000, True)])
+def test_a_modest_array_needs_every_entry_to_show(size, is_resolved):
     ones = np.ones(size)
     probe = Probe(np.arange(size), ones, size, Slope(size, 2, 1), 2)
     assert (
-        Evidence("w", (size,), ones, ones, ones, {}, 1e-5, True, ones, 0 * ones, [probe]).is_sharp()
-        == is_sharp
+        Evidence(
+            "w", (size,), ones, ones, ones, {}, 1e-5, True, ones, 0 * ones, [probe]
+        ).is_resolved()
+        == is_resolved
     )
 
 

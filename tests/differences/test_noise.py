@@ -5,7 +5,6 @@ import math
 import numpy as np
 import pytest
 
-from twinprop.checker.problem import EPS
 from twinprop.differences.noise import (
     FOURTH,
     POINTS,
@@ -14,6 +13,7 @@ from twinprop.differences.noise import (
     is_float32,
     measure_noise,
 )
+from twinprop.numerics import EPS
 
 
 def test_fourth_differences_cancel_a_cubic_and_keep_noise_at_its_size():

@@ -5,12 +5,12 @@ import math
 import numpy as np
 import pytest
 
-from twinprop.checker.problem import EPS
-from twinprop.differences.slope import Ladder, measure_slope, richardson
+from twinprop.differences.slope import Stencil, measure_slope, richardson
+from twinprop.numerics import EPS
 
 
 def ladder(f, step=1.0, noise=0.0):
-    return Ladder(lambda t: f(step * t), f(0.0), noise, EPS)
+    return Stencil(lambda t: f(step * t), f(0.0), noise, EPS)
 
 
 def slope(f, step=1e-3, noise=EPS):
@@ -23,7 +23,7 @@ def test_richardson_cancels_one_power(order):
     assert richardson(5 + 0.1**order, 5 + 0.3**order, order) == pytest.approx(5, abs=1e-14)
 
 
-@pytest.mark.parametrize(("estimate", "order"), [(Ladder.pair, 4), (lambda it: it.window(0), 6)])
+@pytest.mark.parametrize(("estimate", "order"), [(Stencil.pair, 4), (lambda it: it.window(0), 6)])
 def test_the_order_of_convergence(estimate, order):
     coarse, fine = (abs(estimate(ladder(math.exp, h)).value / h - 1) for h in (0.4, 0.2))
     assert math.log2(coarse / fine) == pytest.approx(order, abs=0.05)

@@ -44,8 +44,8 @@ def test_torch_modules_and_built_ins(torch):
 
 
 def test_unusable_torch_arguments(torch):
-    with pytest.raises(InputError, match="bfloat16: check it in float32"):
-        check_autodiff(torch.sin, torch.ones(2, dtype=torch.bfloat16))
+    with pytest.raises(InputError, match="float8_e5m2: check it in float32"):
+        check_autodiff(torch.sin, torch.ones(2, dtype=torch.float8_e5m2))
     with pytest.raises(InputError, match="no argument is a floating-point"):
         check_autodiff(torch.sin, torch.arange(3))
     with pytest.raises(InputError, match="detached"):
@@ -74,13 +74,12 @@ def test_jax_custom_vjp(x64, sign, cause):
     assert bool(report) == (sign == 1)
 
 
-def test_a_module_behind_a_lambda_is_named_and_left_as_it_was(torch):
+def test_a_module_behind_a_lambda_is_checked_and_left_as_it_was(torch):
     norm, state = torch.nn.BatchNorm1d(3), torch.get_rng_state()
     report = check_autodiff(
         lambda x: torch.dropout(norm(x), 0.3, True), torch.arange(12.0).view(4, 3) ** 2
     )
-    assert report.verdict != "wrong"
-    assert "Not checked: the gradients of 2 tensors" in str(report)
+    assert list(report.require().arrays) == ["x", "norm.weight", "norm.bias"]
     assert not norm.running_mean.any()
     assert torch.equal(torch.get_rng_state(), state)
 

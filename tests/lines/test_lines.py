@@ -66,7 +66,7 @@ def test_code_globals_and_tracers_are_left_as_they_were():
     finally:
         sys.settrace(before)
     assert grad.__code__ is code
-    assert np.array_equal(last, np.tanh(X @ PARAMS["W1"]))
+    assert last is None
 
 
 def test_a_notebook_cell_has_lines_and_code_without_source_says_why_not(monkeypatch):

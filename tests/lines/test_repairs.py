@@ -1,5 +1,7 @@
 """A trial repair runs code that the user never wrote, so it must not reach their arrays."""
 
+import queue
+
 import numpy as np
 import pytest
 
@@ -44,16 +46,14 @@ def by_dropped_sign(w, x, y):
 def test_labels_in_a_mapped_file_are_never_written(grad, tmp_path):
     rng = np.random.default_rng(0)
     np.save(tmp_path / "y.npy", LABELS)
-    y, intact = np.load(tmp_path / "y.npy", mmap_mode="r+"), set()
-    # A built-in method is not looked into, so what it records outlasts the check.
-    record = intact.add
+    y, intact = np.load(tmp_path / "y.npy", mmap_mode="r+"), queue.SimpleQueue()
 
     def watched(w, x, y):
         result = grad(w, x, y)
-        record(np.array_equal(y, LABELS))
+        intact.put(np.array_equal(y, LABELS))
         return result
 
     report = check_gradient(loss, watched, rng.normal(size=(4, 3)), (rng.normal(size=(6, 4)), y))
     assert report.verdict == "wrong"
-    assert intact == {True}
+    assert {intact.get() for _ in range(intact.qsize())} == {True}
     assert np.array_equal(np.load(tmp_path / "y.npy"), LABELS)

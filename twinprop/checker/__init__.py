@@ -1,5 +1,6 @@
 """Is this claim the gradient of this loss? docs/checker.md gives the method.
 
-`evaluator` calls the user's code. `preflight`, `glance` and `search` gather evidence with it.
-`verdict` and `causes` are pure functions of that evidence, and `check` runs them in turn.
+`check` runs the stages in turn. `preflight` and `quick` settle most gradients. For an array that
+they leave in doubt, `search` goes on to `explore`, `confirm` and `locate`. All of these gather
+evidence through `probes`, and `verdict` and `causes` are pure functions of that evidence.
 """

@@ -11,7 +11,7 @@ lazy from rich.console import Console
 lazy from rich.markup import escape
 lazy from rich.progress import Progress
 
-from ..errors import InputError, printable
+from ..errors import printable
 
 PATIENCE = 2.0  # seconds before the progress bar appears
 Show = Callable[[float, str], object]
@@ -23,8 +23,6 @@ class OutOfTime(BaseException):
 
 class Budget:
     def __init__(self, seconds: float | None = None) -> None:
-        if seconds is not None and not seconds > 0:
-            raise InputError(f"seconds must be a positive number, not {seconds}")
         self.calls = 0
         self.stage, self.done = "checking", 0.0  # for the progress bar
         self._deadline = time.monotonic() + (seconds or math.inf)
@@ -38,12 +36,12 @@ class Budget:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def spend(self, calls: int = 1) -> None:
-        """Announce calls of the user's code, unless the time is up."""
+    def spend(self) -> None:
+        """Announce a call of the user's code, unless the time is up."""
         now = time.monotonic()
         if now > self._deadline:
             raise OutOfTime
-        self.calls += calls
+        self.calls += 1
         if now > self._next_show:
             self._show = self._show or self._stack.enter_context(_progress())
             self._show(self.done, printable(f"{self.stage}, {self.calls:,} calls"))
@@ -54,7 +52,7 @@ class Budget:
 def _progress() -> Iterator[Show]:
 
     console = Console(stderr=True)
-    if console.is_jupyter:  # where rich's own bar would need a further package
+    if console.is_jupyter:  # There, rich's own bar would need a further package.
         handle = sys.modules["IPython.display"].display({}, raw=True, display_id=True)
         try:
             yield lambda done, words: handle.update(

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from ..numerics import Arrays, norm, rms
 from ..report.values import Cause, Finding
-from ..thresholds import COINCIDENCE, FEW, FINE, SHARP, TELLING, TOLERANCE
+from ..thresholds import BY_CHANCE, FEW, RESOLVED, SLIGHT_BESIDE, TELLING, TOLERANCE
 from .evidence import Evidence
 from .fits import Fit, Table, is_round
 from .places import places
 from .preflight import INNER
-from .problem import Arrays, norm, rms
+from .rearrangements import rearrangements
 
 TERMS = {
     Cause.DECAY: "times the parameter: weight decay that differs from the loss's?",
@@ -46,24 +47,12 @@ def _misplaced(table: Table, others: Arrays, wrong: set[str]) -> Iterator[Findin
     g = table.g.reshape(shape)
     if not g.any():
         yield Finding(Cause.ZERO, "is all zeros: never written, or written to a copy?")
-    if table.accepts(-g):
-        yield Finding(Cause.SIGN, "has the wrong sign: a subtraction reversed, or a minus dropped?")
+    for finding, rearranged in rearrangements(g):
+        if table.accepts(rearranged):
+            yield finding
     for other, theirs in others.items():
         if other in wrong and theirs.shape == shape and table.accepts(theirs):
             yield Finding(Cause.SWAPPED, f"is swapped: its gradient was returned as {other}")
-    for axes in itertools.permutations(range(g.ndim)) if 1 < g.ndim <= 5 else ():
-        moved = g.transpose(axes)
-        if moved.shape == shape and table.accepts(moved):
-            yield Finding(Cause.TRANSPOSED, "is transposed: are a product's factors in order?")
-        if table.accepts(moved) or table.accepts(
-            g.reshape(moved.shape).transpose(np.argsort(axes))
-        ):
-            yield Finding(Cause.TRANSPOSED, "is laid out wrongly: a reshape for a transpose?")
-    for first, last in itertools.combinations(range(g.ndim + 1), 2):
-        if table.accepts(np.flip(g, tuple(range(first, last)))):
-            yield Finding(
-                Cause.REVERSED, "is in reverse order: a flipped kernel, or time backwards?"
-            )
     for other, theirs in others.items():
         if np.array_equal(theirs, g):
             yield Finding(None, f"is a copy of {other}: the wrong variable, or a shared buffer?")
@@ -102,9 +91,9 @@ def factor(claimed_over_true: float) -> str:
     times = max(size, 1 / size)
     digits = 2 if times > 1.1 else -math.floor(math.log10(max(times - 1, 1e-15)) + 0.01)
     shown = f"{times:.{digits}f}" if times < 1e6 else f"{times:.3g}"
-    if abs(times - 2) < SHARP:
+    if abs(times - 2) < RESOLVED:
         guess = "the 2 from a square, or the loss's 1/2?"
-    elif times > 2 and abs(times - round(times)) < SHARP:
+    elif times > 2 and abs(times - round(times)) < RESOLVED:
         guess = "a sum where the loss takes a mean?" if size > 1 else "a mean where it needs a sum?"
     else:
         guess = "a factor left out, or applied twice?"
@@ -128,7 +117,7 @@ def _flattened(table: Table) -> Iterator[Finding]:
     if len(claimed) < 2 or not table.fails[entries].any():
         return
     top, same_signs = size.max(), (claimed * measured > 0).all()
-    is_level = np.median(size) > (1 - SHARP) * top and np.ptp(np.abs(measured)) > SHARP * rms(
+    is_level = np.median(size) > (1 - RESOLVED) * top and np.ptp(np.abs(measured)) > RESOLVED * rms(
         measured
     )
     if len(table.shape) == 2 and min(table.shape) > 1 and not np.ptp(table.g):
@@ -151,14 +140,14 @@ def _partial(table: Table) -> Iterator[Finding]:
     telling = table.resolved & (table.allowed < usual * size / 2)
     # Beside a gross error the right entries may have a slight one, but beside a slight one none.
     is_gross = bool(evidence.grossly_failing())
-    slight = is_gross * min(evidence.tolerance, usual * FINE / 10) * size
+    slight = min(evidence.tolerance, usual * SLIGHT_BESIDE) * size if is_gross else 0
     agree = telling & (table.gaps <= table.allowed + slight)
     found = np.array([p.at[0] for p in evidence.failing() if p.is_entry], int)
     complete = len(evidence.measured()) == evidence.size
     share = (agree & table.entries).sum() / max((telling & table.entries).sum(), 1)
     chance = np.prod((2 * table.allowed / (usual * size))[agree].clip(max=1))
     is_diffuse = not is_gross and (telling & table.entries & ~agree & ~table.fails).any()
-    if share < TELLING or chance > 10 * COINCIDENCE or is_diffuse:
+    if share < TELLING or chance > BY_CHANCE or is_diffuse:
         return
 
     for place in places(found, evidence.shape):
@@ -182,7 +171,8 @@ def _describe(table: Table) -> str:
     """With no cause to name, say what the error looks like."""
     if not table.resolved.any():
         return "is not zero, but the result has no slope there: is this array used?"
-    chosen = table.entries | (not table.resolved[table.entries].any())
+    has_entries = table.resolved[table.entries].any()
+    chosen = table.entries if has_entries else np.ones_like(table.entries)
     share = rms(table.gaps[chosen]) / rms(table.measured[chosen])
     ratios = (table.claimed / table.measured)[chosen & table.resolved]
     if share < 0.05:

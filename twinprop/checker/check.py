@@ -2,53 +2,40 @@
 
 import functools
 import itertools
-import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 
 from ..differences.noise import is_float32
-from ..errors import InputError
+from ..numerics import Array, Vector, norm
 from ..report.report import Report
-from ..report.values import ArrayReport, Cause, Finding
-from ..thresholds import NOISE_RISE, ROUNDINGS, TOLERANCE
+from ..report.values import ArrayReport, Cause, Entry, Finding, position
+from ..thresholds import TOLERANCE
 from .budget import Budget, OutOfTime
 from .causes import diagnose
 from .evaluator import Evaluator
 from .evidence import Evidence
-from .glance import glance
 from .neighbours import neighbours
+from .options import Options
 from .preflight import RANDOM, UNREAD, Start, is_random, is_unread, preflight
 from .probes import Prober
-from .problem import Problem, Vector, norm
-from .search import Search
+from .problem import Problem
+from .quick import quick_check
+from .search import search
 from .sketch import sketch
 from .verdict import UNFINISHED, judge
 
-
-@dataclass(frozen=True)
-class Options:
-    """What every check takes."""
-
-    every_entry: bool = False
-    tolerance: float | None = None
-
-    def __post_init__(self) -> None:
-        if self.tolerance is not None and not 0 < self.tolerance < 1:
-            raise InputError(f"tolerance is a relative gap between 0 and 1, not {self.tolerance}")
+FLOAT32 = "The arithmetic is float32, which hides small errors. float64 would show more."
 
 
 def examine(problem: Problem, options: Options, budget: Budget) -> Report:
     """Judge each array of a problem, as far as the budget allows."""
-    evaluator = Evaluator(problem, budget)
-    exam = None
-    with evaluator.guarded():
-        with suppress(OutOfTime):
-            exam = Examination(evaluator, preflight(evaluator), options)
-            exam.gather()
-        return exam.report() if exam else undecided(problem, UNFINISHED)
+    evaluator, exam = Evaluator(problem), None
+    with suppress(OutOfTime):
+        exam = Examination(evaluator, preflight(evaluator), options, budget)
+        exam.gather()
+    return exam.report() if exam else undecided(problem, UNFINISHED)
 
 
 def undecided(problem: Problem, finding: Finding) -> Report:
@@ -58,11 +45,37 @@ def undecided(problem: Problem, finding: Finding) -> Report:
     )
 
 
-class Examination:
-    """Glances at all the arrays together, then at halves, and searches those that are left."""
+def measure_entry(problem: Problem, name: str, i: int, with_noise: bool = True) -> Entry:
+    """Measure the slope in one entry of one array, by its place in the flattened array."""
+    evaluator = Evaluator(problem)
+    loss, claimed = evaluator.evaluate()
+    claim = claimed[name].astype(float).ravel()
+    prober = Prober(evaluator, evaluator.spans[name], loss, np.nan_to_num(claim))
+    if with_noise:
+        prober.remeasure_noise()
+    probe = prober.entry(i)
+    step, at = float(probe.weights[0]), position(i, problem.point[name].shape)
+    return Entry(at, float(claim[i]), probe.slope.value / step, probe.error_bar / step)
 
-    def __init__(self, evaluator: Evaluator, start: Start, options: Options) -> None:
-        self.evaluator, self.start, self.options = evaluator, start, options
+
+def measure_along(problem: Problem, name: str, direction: Array) -> tuple[float, float]:
+    """Measure the slope along a direction in one array, and its error bar. No claim is needed."""
+    evaluator = Evaluator(problem)
+    span, weights = evaluator.spans[name], direction.astype(float).ravel()
+    prober = Prober(evaluator, span, evaluator.loss(), np.zeros(len(weights)))
+    at = np.flatnonzero(weights)
+    step = prober.step / float(np.abs(weights / prober.scale).max())
+    probe = prober.probe(at, step * weights[at])
+    return probe.slope.value / step, probe.error_bar / step
+
+
+class Examination:
+    """Checks all the arrays together, then halves of them, and searches those that are left."""
+
+    def __init__(
+        self, evaluator: Evaluator, start: Start, options: Options, budget: Budget
+    ) -> None:
+        self.evaluator, self.start, self.options, self.budget = evaluator, start, options, budget
         self.tolerance = options.tolerance or TOLERANCE
         self.unusable = start.unusable
         self.accepted: dict[str, ArrayReport] = {}
@@ -73,95 +86,96 @@ class Examination:
         self.finite = np.isfinite(self.raw)
         self.claim = self.raw if self.finite.all() else np.where(self.finite, self.raw, 0.0)
         rounding = evaluator.problem.rounding
-        self.rounding = evaluator.flatten(rounding) if rounding else None
+        self.rounding = evaluator.flatten(rounding(evaluator.problem.point)) if rounding else None
         self.names = [name for name, span in evaluator.spans.items() if span.stop > span.start]
-        self.noise = 0.0  # until it is measured; NaN if some array is at the edge of its domain
 
     def gather(self) -> None:
         if self.unusable:
             return
-        evaluator, start = self.evaluator, self.start
-        names = [name for name in self.names if name not in start.faults]
-        if self.options.every_entry or not self._glance(names) or len(self.accepted) < len(names):
-            if evaluator.problem.may_be_unread and is_unread(evaluator, start.loss):
-                self.unusable = UNREAD
-                return
-            self.noise = self._prober(self.names).measure_noise() or math.nan
-            if not self.options.every_entry:
-                self._halve([name for name in names if name not in self.accepted])
+        names = [name for name in self.names if name not in self.start.faults]
+        if not self.options.every_entry:
+            self._accept(names, noise=None, is_noise_known=False)
+        if self.options.every_entry or self._left(names):
+            self._look_closer(names)
+        if self.start.faults and not self.unusable and self._is_sometimes_random:
+            self.unusable = RANDOM
 
-        for n, name in enumerate(left := [name for name in names if name not in self.accepted]):
-            evaluator.budget.stage, evaluator.budget.done = f"checking {name}", n / len(left)
-            evidence = self._search(name)
+    def _look_closer(self, names: list[str]) -> None:
+        if self.evaluator.problem.may_be_unread and is_unread(self.evaluator, self.start.loss):
+            self.unusable = UNREAD
+            return
+        # There is no measuring the noise of all arrays if one of them is at its domain's edge.
+        measured = self._prober(self.names, None).measure_noise()
+        noise = measured if measured > 0 else None
+        if not self.options.every_entry:
+            self._halve(self._left(names), noise)
+        for n, name in enumerate(left := self._left(names)):
+            self.budget.stage, self.budget.done = f"checking {name}", n / len(left)
+            evidence = self._search(name, noise)
             if (evidence.flawed or evidence.failing()) and self._is_sometimes_random:
                 self.unusable = RANDOM
                 return
-        if start.faults and self._is_sometimes_random:
-            self.unusable = RANDOM
+
+    def _left(self, names: list[str]) -> list[str]:
+        return [name for name in names if name not in self.accepted]
 
     @functools.cached_property
     def _is_sometimes_random(self) -> bool:
         return is_random(self.evaluator, self.start.loss)
 
-    def _prober(self, names: Sequence[str]) -> Prober:
+    def _prober(self, names: Sequence[str], noise: float | None) -> Prober:
         spans = self.evaluator.spans
         span = slice(spans[names[0]].start, spans[names[-1]].stop)
-        blur = None if self.rounding is None else self.rounding[span]
-        prober = Prober(self.evaluator, span, self.start.loss, self.claim[span], blur)
-        if self.noise > 0:
-            prober.noise = self.noise
-        prober.is_noise_measured = self.noise != 0
-        return prober
+        rounding = None if self.rounding is None else self.rounding[span]
+        return Prober(self.evaluator, span, self.start.loss, self.claim[span], rounding, noise)
 
-    def _glance(self, names: list[str]) -> bool:
-        """Accept what a glance can, and say whether everything agreed."""
+    def _accept(self, names: list[str], noise: float | None, is_noise_known: bool) -> bool:
+        """Accept the arrays that pass the quick check, and say whether every slope agreed."""
         agreed, wanted = True, set(names)
-        for is_wanted, neighbouring in itertools.groupby(self.names, wanted.__contains__):
+        # Arrays that lie side by side in the flat vector can share their directions.
+        for is_wanted, group in itertools.groupby(self.names, wanted.__contains__):
             if is_wanted:
-                prober = self._prober(run := list(neighbouring))
-                is_finite = self.finite[prober.span].all()
-                reports = glance(prober, run, self.tolerance) if is_finite else None
+                prober, reports = self._prober(together := list(group), noise), None
+                if self.finite[prober.span].all():
+                    reports = quick_check(prober, together, self.tolerance, is_noise_known)
                 self.accepted |= reports or {}
                 agreed = agreed and reports is not None
         return agreed
 
-    def _halve(self, names: list[str]) -> None:
-        if names and not self._glance(names) and len(names) > 1:
-            self._halve(names[: len(names) // 2])
-            self._halve(names[len(names) // 2 :])
+    def _halve(self, names: list[str], noise: float | None) -> None:
+        if names and not self._accept(names, noise, is_noise_known=True) and len(names) > 1:
+            self._halve(names[: len(names) // 2], noise)
+            self._halve(names[len(names) // 2 :], noise)
 
     @functools.cached_property
-    def _swing(self) -> Vector:
+    def _sensitivity(self) -> Vector:
         near = neighbours(self.evaluator, slice(0, len(self.claim)), self.claim)
         return near.spread / near.distance
 
-    def _search(self, name: str) -> Evidence:
-        evaluator, prober = self.evaluator, self._prober([name])
-        span, shape = prober.span, evaluator.problem.point[name].shape
+    def _search(self, name: str, noise: float | None) -> Evidence:
+        evaluator, prober = self.evaluator, self._prober([name], noise)
+        span = prober.span
         near = neighbours(evaluator, span, prober.claim)
-        prober.blur = near.spread + (0 if prober.blur is None else prober.blur)
-        # One array can make the noise of all: by its size, or by lying outside a domain.
-        own = ROUNDINGS * evaluator.eps * prober.terms
-        if len(self.names) > 1 and not self.noise <= NOISE_RISE * own:
-            prober.noise = own
-            prober.noise = float(np.fmax(prober.measure_noise(), own / NOISE_RISE))
-        nonfinite = {int(i): float(self.raw[span][i]) for i in np.flatnonzero(~self.finite[span])}
+        prober.uncertainty = near.spread + (0 if self.rounding is None else self.rounding[span])
+        if len(self.names) > 1:
+            prober.isolate_noise(noise)
         self.evidence[name] = evidence = Evidence(
             name,
-            shape,
+            evaluator.problem.point[name].shape,
             prober.point,
             prober.scale,
             prober.claim,
-            nonfinite,
+            {int(i): float(self.raw[span][i]) for i in np.flatnonzero(~self.finite[span])},
             self.tolerance,
-            evaluator.single,
-            self._swing[span],
-            prober.blur,
+            evaluator.is_float32,
+            self._sensitivity[span],
+            prober.uncertainty,
         )
         effect = norm(self.claim * evaluator.scale)
-        Search(prober, evidence, near.mean, effect).run(self.options.every_entry)
-        if not evidence.single and not evidence.is_sharp():
-            evidence.single = is_float32(prober.line(prober.all, prober.scale))
+        search(prober, evidence, near.mean, effect, self.options.every_entry)
+        evidence.is_half = prober.is_half
+        if not evidence.is_float32 and not evidence.is_resolved():
+            evidence.is_float32 = is_float32(prober.line(prober.all, prober.scale))
         return evidence
 
     def report(self) -> Report:
@@ -175,10 +189,9 @@ class Examination:
         wrong = {name: e for name, e in self.evidence.items() if e.confirmed}
         findings = diagnose(wrong, start.claimed)
         arrays |= self.accepted | {n: judge(e, findings.get(n)) for n, e in self.evidence.items()}
-        hint = "The arithmetic is float32, which hides small errors. float64 would show more."
         return Report(
             {name: arrays[name] for name in self.names},
-            (hint,) if self.evaluator.single and not findings else (),
+            (FLOAT32,) if self.evaluator.is_float32 and not findings else (),
             sketch=functools.partial(
                 sketch, problem, start.loss, self.claim, self.evidence, arrays
             ),

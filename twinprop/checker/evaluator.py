@@ -1,21 +1,19 @@
-"""The checker's only caller of users' code. It sees all the arrays as one flat vector."""
+"""Evaluate a problem near its point. All the arrays are seen as one flat vector."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 
 from ..differences import Line
-from .budget import Budget
-from .problem import EPS, EPS32, Array, Arrays, Index, Problem, Vector, rms
+from ..numerics import EPS, EPS32, Array, Arrays, Index, Vector, rms
+from .problem import Problem
 
 
 class Evaluator:
-    """Gives each call fresh arrays, counts it, and takes failures away from the point as NaN."""
+    """Gives each call fresh arrays, and takes a failure away from the point as NaN."""
 
-    def __init__(self, problem: Problem, budget: Budget) -> None:
-        self.problem, self.budget = problem, budget
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
         self.spans: dict[str, slice] = {}
         stop = 0
         for name, array in problem.point.items():
@@ -24,9 +22,10 @@ class Evaluator:
         self._cuts = [(name, self.spans[name], array.shape) for name, array in arrays]
         self._converted = [n for n, a in arrays if a.itemsize < 8 or not a.flags.c_contiguous]
         self._point = self.flatten(problem.point)
-        self.held = np.flatnonzero(~np.isfinite(self._point))  # masks, which no finite step moves
+        # An entry of -inf is a mask, which no finite step moves.
+        self.held = np.flatnonzero(~np.isfinite(self._point))
         self.x = np.nan_to_num(self._point, posinf=0, neginf=0) if self.held.size else self._point
-        self.single = problem.single or any(a.dtype == np.float32 for a in problem.point.values())
+        self.is_float32 = problem.is_float32 or any(a.dtype == np.float32 for _, a in arrays)
 
         # An entry's scale is its own size, unless that is small beside its array's.
         self.scale = np.abs(self.x)
@@ -35,13 +34,7 @@ class Evaluator:
 
     @property
     def eps(self) -> float:
-        return EPS32 if self.single else EPS
-
-    @contextmanager
-    def guarded(self) -> Iterator[None]:
-        """Put the caller's state back afterwards, whatever happens."""
-        with self.problem.keep_state(), np.errstate(all="ignore"):
-            yield
+        return EPS32 if self.is_float32 else EPS
 
     def flatten(self, arrays: Arrays) -> Vector:
         """Join one array for each of the point's. One of another size becomes NaN."""
@@ -58,7 +51,6 @@ class Evaluator:
     def evaluate(self, move: Vector | float = 0.0) -> tuple[float, dict[str, Array]]:
         """Return the loss and a copy of the claimed gradient. Exceptions reach the caller."""
         loss = self.loss(move)
-        self.budget.spend(self.problem.gradient_calls)
         claimed = self.problem.gradient(self._arrays(self._point + move))
         return loss, {name: np.array(claimed[name]) for name in self.spans}
 
@@ -77,7 +69,7 @@ class Evaluator:
         except Exception:
             return np.full(len(move), np.nan)
 
-    def spread(self, at: Index | slice, weights: Vector) -> Vector:
+    def move(self, at: Index | slice, weights: Vector) -> Vector:
         """Return the move in which the entries `at` change by `weights`."""
         if len(weights) == len(self.x):
             return weights
@@ -98,13 +90,12 @@ class Evaluator:
     def _loss_or_nan(self, flat: Vector) -> float:
         try:
             return self._loss(flat)
-        except Exception:  # however it fails, this is outside its domain
+        except Exception:  # However the loss fails, this is outside its domain.
             return math.nan
 
     def _loss(self, flat: Vector) -> float:
-        self.budget.spend()
         value = self.problem.loss(self._arrays(flat))
-        self.single = self.single or isinstance(value, np.float32)
+        self.is_float32 = self.is_float32 or isinstance(value, np.float32)
         return float(value)
 
     def _arrays(self, flat: Vector) -> dict[str, Array]:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..differences.slope import Slope
-from ..thresholds import APPROXIMATE, DIFFUSE, MODEST, SHARP, SPREAD_OUT, STATIONARY
-from .problem import Index, Vector, norm, rms
+from ..numerics import Index, Vector, norm, rms
+from ..thresholds import APPROXIMATE, DIFFUSE, MARGIN, MODEST, RESOLVED, SPREAD_OUT, STATIONARY
 
 
 class Probe(NamedTuple):
@@ -19,7 +19,7 @@ class Probe(NamedTuple):
     weights: Vector
     claimed: float
     slope: Slope
-    bar: float  # the gap that the measurement and the claim's rounding can explain
+    error_bar: float  # the gap that the measurement and the claim's rounding can explain
 
     @property
     def gap(self) -> float:
@@ -31,11 +31,11 @@ class Probe(NamedTuple):
 
     @property
     def agrees(self) -> bool:
-        return not self.slope.flaw and self.gap <= self.bar
+        return not self.slope.flaw and self.gap <= self.error_bar
 
     @property
     def disagrees(self) -> bool:
-        return not self.slope.flaw and self.gap > self.bar
+        return not self.slope.flaw and self.gap > self.error_bar
 
 
 def take(values: Vector, at: Index) -> Vector:
@@ -48,12 +48,19 @@ def resolution(probes: Iterable[Probe], size: int, with_gaps: bool = True) -> Ve
     for probe in probes:
         if not probe.slope.flaw:
             hidden = np.abs(probe.weights)
-            np.divide(probe.bar + with_gaps * probe.gap, hidden, out=hidden)
+            np.divide(
+                probe.error_bar + probe.gap if with_gaps else probe.error_bar, hidden, out=hidden
+            )
             if len(hidden) == size:
                 np.minimum(least, hidden, out=least)
             else:
                 least[probe.at] = np.minimum(least[probe.at], hidden)
     return least
+
+
+def are_most_seen(hidden: Vector, size: Vector) -> bool:
+    """Would at least half of the nonzero entries have failed, had they been dropped?"""
+    return bool(2 * np.count_nonzero(hidden < size) >= np.count_nonzero(size > 0))
 
 
 @dataclass
@@ -65,14 +72,18 @@ class Evidence:
     claim: Vector  # zero where it is not finite
     nonfinite: dict[int, float]  # those claims, by their place
     tolerance: float
-    single: bool  # whether the arithmetic is float32
-    swing: Vector  # how far each claimed entry would change if the point moved by its own size
-    blur: Vector  # how far it changes within a few roundings of the point
+    is_float32: bool  # whether the arithmetic is
+    sensitivity: (
+        Vector  # how far each claimed entry would change if the point moved by its own size
+    )
+    uncertainty: Vector  # how far it changes within a few roundings of the point
     probes: list[Probe] = field(default_factory=list)
     confirmed: bool = False  # a failure was repeated, by other means
+    stepped: bool = False  # the loss is flat between jumps that lie close together
     unused: bool = False  # the loss stays the same however far the array moves
     residue: float = 0.0  # the largest claim that then counts as zero
     tied: bool = False  # its kinks vanish when equal entries move together
+    is_half: bool = False  # its noise is as coarse as that of half precision
     finished: bool = False
 
     @property
@@ -96,13 +107,13 @@ class Evidence:
 
     def sizes(self) -> Vector:
         """Each entry's size, or that of its terms if it is small only because they cancel."""
-        return np.maximum(np.abs(self.claim), np.minimum(self.swing, rms(self.claim)))
+        return np.maximum(np.abs(self.claim), np.minimum(self.sensitivity, rms(self.claim)))
 
     def diffuse_gap(self) -> float:
         """The relative gap that most entries share, as an epsilon or a solver leaves."""
         sizes = self.sizes()
         shares = sorted(
-            max(probe.gap - probe.bar, 0) / size
+            max(probe.gap - probe.error_bar, 0) / size
             for probe in self.entries
             if not probe.slope.flaw and (size := abs(sizes[probe.at[0]] * probe.weights[0]))
         )
@@ -118,12 +129,16 @@ class Evidence:
         if not (suspects := [probe for probe in self.probes if probe.disagrees]):
             return []
         slack = self.slack(self.tolerance if tolerance is None else tolerance)
-        allowed = (p.bar + take(slack, p.at) @ np.abs(p.weights) for p in suspects)
-        excess = [
-            (p.gap / max(float(a), 5e-324), p) for p, a in zip(suspects, allowed, strict=True)
-        ]
-        excess.sort(key=lambda pair: (not pair[1].is_entry, -pair[0]))
-        return [probe for times, probe in excess if times > 1]
+
+        def excess(probe: Probe) -> float:
+            allowed = probe.error_bar + take(slack, probe.at) @ np.abs(probe.weights)
+            return probe.gap / max(float(allowed), math.ulp(0))
+
+        ranked = sorted(suspects, key=lambda probe: (not probe.is_entry, -excess(probe)))
+        return [probe for probe in ranked if excess(probe) > 1]
+
+    def fails(self, probe: Probe) -> bool:
+        return any(probe is other for other in self.failing())
 
     def grossly_failing(self) -> list[Probe]:
         return self.failing(max(self.tolerance, APPROXIMATE))
@@ -131,24 +146,24 @@ class Evidence:
     def resolution(self) -> Vector:
         return resolution(self.probes, self.size, with_gaps=not self.confirmed)
 
-    def is_sharp(self) -> bool:
+    def is_resolved(self) -> bool:
         """Would the array have failed if 1% too large, or if a typical entry were dropped?"""
         size = np.abs(self.claim)
-        if not any(1.5 * p.bar < SHARP * abs(p.claimed) for p in self.sound):
+        if not any(MARGIN * p.error_bar < RESOLVED * abs(p.claimed) for p in self.sound):
             return False
         hidden = self.resolution()
         if self.size > MODEST:
             return bool(hidden.max() < max(size.max(), SPREAD_OUT * norm(size)))
-        return bool(hidden.max() < size.max() and 2 * (hidden < size).sum() >= (size > 0).sum())
+        return bool(hidden.max() < size.max()) and are_most_seen(hidden, size)
 
     def is_stationary(self) -> bool:
         """Does the loss curve enough to put a slope of zero right beside the point?"""
 
         def distance(probe: Probe) -> float:
             reach = (np.abs(probe.weights) / take(self.scale, probe.at)).max() * probe.slope.step
-            return float((probe.bar + abs(probe.claimed)) / probe.slope.bend * reach)
+            return float((probe.error_bar + abs(probe.claimed)) / probe.slope.curvature * reach)
 
-        curved = [p for p in self.sound if p.slope.bend > max(p.bar, abs(p.claimed))]
+        curved = [p for p in self.sound if p.slope.curvature > max(p.error_bar, abs(p.claimed))]
         return any(distance(p) < STATIONARY for p in curved if len(p.at) == self.size)
 
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..thresholds import COINCIDENCE, FINE, PRECISION
+from ..numerics import Array, Vector
+from ..thresholds import CLEAR, COINCIDENCE, LEFTOVER, PINNED, PRECISION
 from .evidence import Evidence, take
-from .problem import Array, Vector
 
 
 class Fit(NamedTuple):
@@ -47,10 +47,12 @@ class Table:
         self.measured = np.array([probe.slope.value for probe in self.probes]) / self._lengths
         self.gaps = np.abs(self.claimed - self.measured)
         # A gross error may have a slight one beside it. A slight one must be explained exactly.
-        slight = np.minimum(evidence.tolerance * np.abs(self.measured), FINE**1.5 * self.gaps)
-        self.allowed = 2 * (np.array([probe.bar for probe in self.probes]) / self._lengths + slight)
+        slight = np.minimum(evidence.tolerance * np.abs(self.measured), LEFTOVER * self.gaps)
+        self.allowed = 2 * (
+            np.array([probe.error_bar for probe in self.probes]) / self._lengths + slight
+        )
         self.entries = np.array([probe.is_entry for probe in self.probes])
-        self.resolved = np.abs(self.measured) > 10 * self.allowed
+        self.resolved = np.abs(self.measured) > CLEAR * self.allowed
         failing = {id(probe) for probe in evidence.failing()}
         self.fails = np.array([id(probe) in failing for probe in self.probes])
 
@@ -72,9 +74,9 @@ class Table:
             return None
         centre, radius = (rest / t)[t != 0], (self.allowed / np.abs(t))[t != 0]
         low, high = float((centre - radius).max()), float((centre + radius).min())
-        if not 0 <= high - low < 0.5 * abs(low + high):
+        if not 0 <= high - low < 2 * PINNED * abs(low + high):
             return None
-        pinned = (radius < 0.25 * np.abs(centre)) & self.entries[t != 0]
+        pinned = (radius < PINNED * np.abs(centre)) & self.entries[t != 0]
         return Fit(low, high, int(pinned.sum()))
 
     def fit_two(self, first: Vector, second: Vector) -> tuple[float, float] | None:
@@ -82,6 +84,6 @@ class Table:
         columns = np.column_stack([self.along(first), self.along(second)]) / self.allowed[:, None]
         if (self.resolved & self.entries).sum() < 4 or not np.isfinite(columns).all():
             return None
-        lengths = np.linalg.norm(columns, axis=0).clip(5e-324)
+        lengths = np.linalg.norm(columns, axis=0).clip(math.ulp(0))
         a, b = np.linalg.lstsq(columns / lengths, self.measured / self.allowed)[0] / lengths
         return (float(a), float(b)) if self.accepts(a * first + b * second) else None

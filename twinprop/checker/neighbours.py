@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..numerics import EPS32, Vector, signed
 from ..thresholds import NEIGHBOUR
 from .evaluator import Evaluator
-from .problem import EPS32, Vector, signed
 
 
 class Neighbours(NamedTuple):
@@ -19,8 +19,11 @@ def neighbours(evaluator: Evaluator, span: slice, claim: Vector) -> Neighbours:
     """Take the claim on both sides of the point, along two directions within `span`."""
     x, rng = evaluator.x[span], np.random.default_rng(1)
     size = np.where(x == 0, evaluator.scale[span], x)
-    for eps in sorted({evaluator.eps, EPS32}):  # a claim that does not stir may be float32 inside
-        moves = [evaluator.spread(span, NEIGHBOUR * eps * size * signed(rng, len(x))) for _ in "ab"]
+    # A claim that does not change over float64's roundings may be computed in float32.
+    for eps in sorted({evaluator.eps, EPS32}):
+        moves = [
+            evaluator.move(span, NEIGHBOUR * eps * size * signed(rng, len(x))) for _ in range(2)
+        ]
         found = np.array([evaluator.gradient_near(s * m)[span] for m in moves for s in (1, -1)])
         found = np.where(np.isfinite(found), found, claim)
         if np.ptp(found, axis=0).any() or not claim.any():

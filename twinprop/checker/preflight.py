@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..numerics import EPS, EPS32, Array, differ, fits_float32, is_shaped_for, rms, signed
 from ..report.values import Cause, Finding
 from ..thresholds import FINE, NEIGHBOUR, REPEATS
 from .evaluator import Evaluator
-from .problem import EPS, EPS32, Array, is_shaped_for, rms, signed
 
 RANDOM = Finding(
     Cause.RANDOM,
@@ -50,7 +50,7 @@ def preflight(evaluator: Evaluator) -> Start:
         g = claimed[name]
         if not is_shaped_for(g, p):
             faults[name] = _misshapen(g, p)
-        elif _differ(g, second[name]):
+        elif differ(g, second[name]):
             third = third or evaluator.evaluate()[1]
             faults[name] = _unsteady(g, second[name], third[name])
 
@@ -77,16 +77,8 @@ def _is_same(first: float, second: float) -> bool:
     """Allow for threads that add in another order, which is only more rounding."""
     if first == second:
         return True
-    single = all(float(np.float32(value)) == value for value in (first, second))
-    return abs(first - second) <= NEIGHBOUR * (EPS32 if single else EPS) * abs(first)
-
-
-def _differ(first: Array, second: Array) -> bool:
-    if first.shape != second.shape:
-        return True
-    if not (first != second).any():
-        return False
-    return rms(first - second) > math.sqrt(EPS32 if first.itemsize < 8 else EPS) * rms(first)
+    eps = EPS32 if fits_float32([first, second]) else EPS
+    return abs(first - second) <= NEIGHBOUR * eps * abs(first)
 
 
 def _misshapen(g: Array, p: Array) -> Finding:
@@ -105,7 +97,8 @@ def _unsteady(first: Array, second: Array, third: Array) -> Finding:
     if not first.shape == second.shape == third.shape:
         return STALE
     a, b = (second - first).ravel(), (third - second).ravel()
-    kept = float((a / (rms(a) or 1)) @ (b / (rms(a) or 1))) / len(a)  # of each change, in the next
+    # This is the share of the first change that is found again in the second.
+    kept = float((a / (rms(a) or 1)) @ (b / (rms(a) or 1))) / len(a)
     if 0 < kept < 1 - FINE and rms(b - kept * a) < FINE * rms(b):
         reason = (
             f"builds on earlier calls, as a momentum of {kept:.3g} does: check with it turned off"

@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..differences.slope import central
+from ..numerics import Vector, norm
 from ..report.values import ArrayReport, Sketch, as_matrix, flat_index
-from ..thresholds import MODEST
-from .budget import Budget
+from ..thresholds import MODEST, NEIGHBOUR
 from .evaluator import Evaluator
 from .evidence import Evidence
 from .probes import Prober
-from .problem import Problem, Vector, norm
+from .problem import Problem
 
 TILES = 256  # in the map of a large array
 
@@ -27,17 +28,16 @@ def sketch(
 ) -> Sketch:
     """If the loss is no longer the one that was checked, only recorded evidence is drawn."""
     array, evidence = arrays[name], searched.get(name)
-    curve = None
-    with Budget() as budget, (evaluator := Evaluator(problem, budget)).guarded():
-        span = evaluator.spans[name]
-        prober = Prober(evaluator, span, loss, claim[span], evidence.blur if evidence else None)
-        if math.isclose(evaluator.loss_near(0 * claim), loss, rel_tol=16 * evaluator.eps):
-            curve = _curve(prober, array)
-            if evidence and array.verdict != "right":
-                prober.noise = float(np.fmax(prober.noise, prober.measure_noise()))
-                tiles = [prober.direction(at, climb=False) for at in _tiles(array.shape)]
-                evidence = replace(evidence, probes=tiles + evidence.entries)
-        return Sketch(_errors(evidence, array), curve)
+    evaluator, curve = Evaluator(problem), None
+    span = evaluator.spans[name]
+    prober = Prober(evaluator, span, loss, claim[span], evidence.uncertainty if evidence else None)
+    if math.isclose(evaluator.loss_near(0 * claim), loss, rel_tol=NEIGHBOUR * evaluator.eps):
+        curve = _curve(prober, array)
+        if evidence and array.verdict != "right":
+            prober.remeasure_noise()
+            tiles = [prober.direction(at, may_grow_step=False) for at in _tiles(array.shape)]
+            evidence = replace(evidence, probes=tiles + evidence.entries)
+    return Sketch(_errors(evidence, array), curve)
 
 
 def _curve(prober: Prober, array: ArrayReport) -> Vector:
@@ -46,7 +46,7 @@ def _curve(prober: Prober, array: ArrayReport) -> Vector:
     i = flat_index(at, array.shape)
     line = prober.line(np.array([i]), np.ones(1))
     steps = 0.1 * prober.scale[i] * np.geomspace(1, 100 * prober.evaluator.eps, 12)
-    slopes = np.array([(line(h) - line(-h)) / (2 * h) for h in steps.tolist()])
+    slopes = np.array([central(line, h) for h in steps.tolist()])
     return np.array([steps, np.abs(slopes - claimed) / (np.fmax(abs(claimed), abs(measured)) or 1)])
 
 
@@ -70,7 +70,7 @@ def _errors(evidence: Evidence | None, array: ArrayReport) -> np.ndarray:
         judged = array.verdict == "wrong" or bool(evidence.flawed)
         for probe in sorted(evidence.probes, key=lambda probe: -len(probe.at)):
             if len(probe.at) <= max(evidence.size / 4, 1):
-                error = (id(probe) in failing) * probe.gap / norm(probe.weights)
+                error = probe.gap / norm(probe.weights) if id(probe) in failing else 0.0
                 errors[probe.at] = error if judged and not probe.slope.flaw else np.nan
         if array.verdict == "wrong":
             errors[list(evidence.nonfinite)] = np.nan_to_num(errors).max() or 1

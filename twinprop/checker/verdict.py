@@ -7,6 +7,8 @@ import numpy as np
 from ..report.values import ArrayReport, Cause, Entry, Finding, Verdict, position
 from .evidence import Evidence, Probe, detectable
 
+# An error bar this many times the measurement's own comes from the claim. It only picks the reason.
+DOMINANT = 100
 FLAWS = {
     "kink": "sits on a kink of the loss{}, where no derivative exists: move off the tie or zero",
     "tie": "has tied maxima or minima{}, where no derivative exists: break the ties",
@@ -28,12 +30,22 @@ FLOAT32 = Finding(
     Cause.FLOAT32,
     "moves the loss too little to rise above float32 rounding: compute the loss in float64",
 )
+STEPPED = Finding(
+    Cause.JUMP,
+    "is zero, and the loss moves only in small jumps, as after rounding: right unless you meant "
+    "the gradient to pass straight through",
+)
+HALF = Finding(
+    Cause.ROUNDING,
+    "moves the loss too little to rise above rounding as coarse as that of float16 or bfloat16: "
+    "use float32 or float64 in every step inside, and in every array that the code holds",
+)
 SATURATED = Finding(
     Cause.SATURATED,
     "moves the loss too little to rise above its rounding: units are saturated, or the loss "
     "holds a large constant. Try smaller parameters, or drop the constant",
 )
-BLURRED = Finding(
+ROUNDED = Finding(
     Cause.ROUNDING,
     "is lost in the rounding of the gradient itself: use a larger rate or float64, or a point "
     "where the gradient is larger",
@@ -78,21 +90,25 @@ def _decide(evidence: Evidence, diagnosis: Finding | None) -> tuple[Verdict, Fin
         return "inconclusive", Finding(Cause.APPROXIMATE, reason)
     if not evidence.finished:
         return "inconclusive", UNFINISHED
+    if evidence.stepped:
+        return "inconclusive", STEPPED
     if evidence.flawed:
         return "inconclusive", _flaw(evidence)
 
-    faint = FLOAT32 if evidence.single else SATURATED
-    if evidence.failing():  # too many failures to try, though none was confirmed
+    faint = FLOAT32 if evidence.is_float32 else SATURATED
+    if evidence.is_half:
+        faint = HALF
+    if evidence.failing():  # There were too many failures to try, and none was confirmed.
         return "inconclusive", faint
-    if evidence.is_sharp():
+    if evidence.is_resolved():
         gap = _relative_gap(evidence)
         reason = f"is off by {gap:.0e} of its size, which is within the tolerance"
         return "right", Finding(None, reason) if gap else None
     if evidence.is_stationary():
         return "right", STATIONARY
-    if any(p.bar > 100 * p.slope.error for p in evidence.entries):
-        return "inconclusive", BLURRED
-    if (np.abs(evidence.claim) <= evidence.blur).all():
+    if any(p.error_bar > DOMINANT * p.slope.error for p in evidence.entries):
+        return "inconclusive", ROUNDED
+    if (np.abs(evidence.claim) <= evidence.uncertainty).all():
         return "inconclusive", FLAT
     return "inconclusive", faint
 
@@ -113,7 +129,9 @@ def _flaw(evidence: Evidence) -> Finding:
 
 def _relative_gap(evidence: Evidence) -> float:
     """The gap of the entries that show one, over their size."""
-    off = evidence.failing() or [p for p in evidence.probes if p.disagrees and p.gap > 2 * p.bar]
+    off = evidence.failing() or [
+        p for p in evidence.probes if p.disagrees and p.gap > 2 * p.error_bar
+    ]
     off = [probe for probe in off if probe.is_entry] or off
     gaps = [abs(p.gap / p.weights[0]) for p in off]
     sizes = [max(abs(p.claimed), abs(p.slope.value)) / abs(p.weights[0]) for p in off]
@@ -126,10 +144,7 @@ def _interest(probe: Probe) -> tuple[bool, float]:
 
 def _entry(evidence: Evidence, probe: Probe) -> Entry:
     i, weight = int(probe.at[0]), float(probe.weights[0])
-    measured = (
-        (math.nan,) * 2
-        if probe.slope.flaw
-        else (probe.slope.value / weight, probe.bar / abs(weight))
-    )
-    claimed = evidence.nonfinite.get(i, float(evidence.claim[i]))
-    return Entry(position(i, evidence.shape), claimed, *measured)
+    at, claimed = position(i, evidence.shape), evidence.nonfinite.get(i, float(evidence.claim[i]))
+    if probe.slope.flaw:
+        return Entry(at, claimed, math.nan, math.nan)
+    return Entry(at, claimed, probe.slope.value / weight, probe.error_bar / abs(weight))

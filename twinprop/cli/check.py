@@ -17,8 +17,8 @@ from .common import STATUS, Json, Plot
 from .outputs import check_plot
 lazy from ..files import expanded, fault
 lazy from ..forms.gradient import check_gradient
-lazy from ..forms.signatures import required
-lazy from ..lines.instrument import is_users
+lazy from ..objects.origin import is_users
+lazy from ..objects.signatures import required
 lazy from ..report.report import Report
 
 

@@ -9,12 +9,10 @@ import math
 from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ..numerics import Vector, fits_float32
 from ..thresholds import FLAW, JUMP_SHARE, NOISE_RISE
 from . import Line
-
-Vector = NDArray[np.float64]
 
 SPACINGS = tuple(32.0**k / 128 for k in range(-6, 0))  # from 7e-12 to 2e-4
 # Uneven, so as not to beat against the grid of floats, and all on one side of any kink at zero.
@@ -52,13 +50,13 @@ def measure_noise(line: Line, expected: float, spacings: Iterable[float] = SPACI
         if math.isnan(noise):
             noise, size = ROUNDING * math.ulp(np.abs(values).min()), top
         elif top > 2 * size and level < NOISE_RISE * math.ulp(top):
-            break  # it rounds more coarsely out here only because it has grown
+            break  # The function rounds more coarsely out here only because it has grown.
         is_new = level > NOISE_RISE * max(noise, expected, doubted)
         if not is_new or has_jump(line, points[start], points[start + 4], 3 * noise):
             noise, doubted = max(noise, level), 0.0
         elif doubted or level > FLAW * noise:
             break
-        else:  # more jumps, each too small to show? Then the next window will be no rougher
+        else:  # If these are many jumps, each too small to show, the next window is no rougher.
             doubted = level
     return noise
 
@@ -66,11 +64,13 @@ def measure_noise(line: Line, expected: float, spacings: Iterable[float] = SPACI
 def _roughness(values: Vector) -> tuple[float, int]:
     """Return the level of a window's fourth differences, and where a typical one starts."""
     rises = np.abs(np.diff(values))
-    if rises.any() and not rises.all():  # a staircase, with treads wider than the spacing
+    if (
+        rises.any() and not rises.all()
+    ):  # Coarse rounding leaves the function constant between jumps.
         step = int(np.where(rises > 0, rises, np.inf).argmin())
         return ROUNDING * rises[step], min(max(step - 2, 0), len(values) - 5)
     residuals = np.abs(FOURTH @ (values - values[0]))
-    median = int(residuals.argsort()[(len(residuals) - 1) // 2])  # it outvotes one kink or jump
+    median = int(residuals.argsort()[(len(residuals) - 1) // 2])  # One kink cannot sway a median.
     return residuals[median] / NORMAL_MEDIAN, median
 
 
@@ -116,4 +116,4 @@ def is_float32(line: Line) -> bool:
     """
     values = np.array([line(t) for t in (POINTS / 100).tolist()])
     fractions = np.frexp(values[np.isfinite(values)])[0]
-    return not (fractions * 2.0**24 % 1).any() and bool((fractions * 2.0**20 % 1).any())
+    return fits_float32(fractions) and bool((fractions * 2.0**20 % 1).any())

@@ -9,7 +9,8 @@ from ..thresholds import FLAW, KINK_BIAS, SIGMAS
 from . import Line
 
 RATIO = 3.0  # between neighbouring steps; not 2, which would beat against binary rounding
-MOST_RUNGS = 45
+MOST_STEPS = 45
+STALLED = 0.9  # A longer step that leaves this share of the noise is no better.
 
 Flaw = Literal["kink", "jump", "edge"]
 
@@ -18,7 +19,7 @@ class Slope(NamedTuple):
     value: float
     error: float
     step: float  # the finest behind `value`
-    bend: float = 0.0  # how far the slope turns over that step
+    curvature: float = 0.0  # how far the slope turns over that step
     flaw: Flaw | None = None  # why there is no derivative to measure
 
 
@@ -27,7 +28,7 @@ class Window(NamedTuple):
 
     step: float  # the finest
     value: float
-    bend: float
+    curvature: float
     roughness: float  # how far the values are from one smooth curve, as a slope
     noise: float  # how much of that rounding could explain
 
@@ -40,26 +41,35 @@ class Window(NamedTuple):
         return self.roughness > self.noise
 
 
+def central(line: Line, h: float) -> float:
+    """Return the plain central difference, whose error is of order h²."""
+    return (line(h) - line(-h)) / (2 * h)
+
+
 def richardson(fine: float, coarse: float, order: int) -> float:
     """Cancel the term in h^order between estimates at the steps h and RATIO h."""
     return fine + (fine - coarse) / (RATIO**order - 1)
 
 
-class Ladder:
+class Stencil:
     """Differences at the steps RATIO^k, each made at most once."""
 
     def __init__(self, line: Line, centre: float, noise: float, eps: float) -> None:
         self._line, self._centre, self._noise, self._eps = line, centre, noise, eps
-        self._rungs: dict[int, tuple[float, float]] = {}
+        self._differences: dict[int, tuple[float, float]] = {}
 
     def pair(self) -> Window:
         """Extrapolate from the steps 1 and 1/3. They show a kink, but not their own error."""
-        (d0, s0), (d1, s1) = self._rung(0), self._rung(-1)
+        (d0, s0), (d1, s1) = self._difference(0), self._difference(-1)
         return self._window(-1, richardson(d1, d0, 2), abs(richardson(s1, s0, 1)))
 
     def window(self, k: int) -> Window:
-        """Extrapolate from rung k and the two below it."""
-        (d0, s0), (d1, s1), (d2, s2) = self._rung(k), self._rung(k - 1), self._rung(k - 2)
+        """Extrapolate from the step RATIO^k and the two below it."""
+        (d0, s0), (d1, s1), (d2, s2) = (
+            self._difference(k),
+            self._difference(k - 1),
+            self._difference(k - 2),
+        )
         # The central difference d is the slope + a h² + b h⁴ + ...
         coarse, fine = richardson(d1, d0, 2), richardson(d2, d1, 2)
         # Half the gap s between the one-sided differences is c h + e h³ + ..., except at a kink.
@@ -68,38 +78,39 @@ class Ladder:
         return self._window(k - 2, richardson(fine, coarse, 4), roughness)
 
     def _window(self, finest: int, value: float, roughness: float) -> Window:
-        h, (d, s) = RATIO**finest, self._rung(finest)
+        h, (d, s) = RATIO**finest, self._difference(finest)
         if not math.isfinite(value + roughness):
             return Window(h, math.nan, 0.0, math.inf, 0.0)
         # The values are rounded in proportion to their own size too, which counts near a zero.
         noise = SIGMAS * (self._noise / h + self._eps * (abs(d) + abs(s)))
         return Window(h, value, abs(s), roughness, noise)
 
-    def _rung(self, k: int) -> tuple[float, float]:
-        if k not in self._rungs:
+    def _difference(self, k: int) -> tuple[float, float]:
+        """Return the central difference d, and half the gap s between the one-sided ones."""
+        if k not in self._differences:
             h = RATIO**k
             up, down = self._line(h) - self._centre, self._line(-h) - self._centre
-            self._rungs[k] = (up - down) / (2 * h), (up + down) / (2 * h)
-        return self._rungs[k]
+            self._differences[k] = (up - down) / (2 * h), (up + down) / (2 * h)
+        return self._differences[k]
 
 
 def measure_slope(
-    ladder: Ladder, enough: Callable[[Window], bool], least: float, most: float
+    stencil: Stencil, enough: Callable[[Window], bool], least: float, most: float
 ) -> Slope:
     """Walk down while curvature or a kink sets the error, or up while rounding does.
 
     The walk ends at a window that is good `enough`. Steps stay between `least` and `most`.
     """
-    windows = [ladder.window(0)]
+    windows = [stencil.window(0)]
     down = windows[0].is_rough
-    for k in range(1, MOST_RUNGS):
+    for k in range(1, MOST_STEPS):
         last = windows[-1]
         if enough(last) or last.is_rough != down:
             break
         if last.step < least if down else RATIO**k > most:
             break
-        windows.append(ladder.window(-k if down else k))
-        if not down and windows[-1].noise > 0.9 * last.noise:
+        windows.append(stencil.window(-k if down else k))
+        if not down and windows[-1].noise > STALLED * last.noise:
             break
 
     windows = sorted(window for window in windows if math.isfinite(window.error))
@@ -107,7 +118,7 @@ def measure_slope(
         return Slope(math.nan, math.inf, 1.0, flaw="edge")
     windows = list(_consistent(windows))
     best = min(windows, key=lambda window: window.error)
-    return Slope(best.value, best.error, best.step, best.bend, _flaw(windows, best))
+    return Slope(best.value, best.error, best.step, best.curvature, _flaw(windows, best))
 
 
 def _consistent(windows: list[Window]) -> Iterator[Window]:
@@ -123,7 +134,7 @@ def _consistent(windows: list[Window]) -> Iterator[Window]:
 def _flaw(windows: list[Window], best: Window) -> Flaw | None:
     """Look for roughness far above rounding that stays as the steps shrink.
 
-    That of a smooth function falls 81-fold a rung, a kink's stays level, and a jump's grows.
+    That of a smooth function falls 81-fold a step, a kink's stays level, and a jump's grows.
     """
     for finer, window in pairwise(windows):
         stays = finer.roughness > window.roughness / 2 and best.error >= 2 * window.roughness

@@ -2,18 +2,17 @@
 
 import copy
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from ..checker.budget import Budget, OutOfTime
-from ..checker.check import Options
-from ..checker.verdict import UNFINISHED
+from ..checker.budget import OutOfTime
+from ..checker.options import Options
 from ..errors import InputError, printable
-from ..forms.signatures import Function
+from ..forms.guard import Guard
+from ..objects.signatures import Function
 from ..report.report import Report
 from ..report.text import Wording
 from ..report.values import ArrayReport, Cause
@@ -42,7 +41,7 @@ class Drawn:
     seed: int = 0
     positive: bool = False
 
-    def arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[object, ...]:
         rng = np.random.default_rng(self.seed)
         shapes = [[self.sizes.get(axis) or int(axis) for axis in s.split()] for s in self.shapes]
         draws = (
@@ -54,7 +53,7 @@ class Drawn:
 def check_twins(
     first: Function,
     second: Function,
-    *args: Any,
+    *args: object,
     shapes: Sequence[str] | str | None = None,
     tolerance: float | None = None,
     seconds: float | None = None,
@@ -65,32 +64,41 @@ def check_twins(
     failure to `report.case`. `tolerance` accepts a further gap, as a share of an array's largest
     entry. `report.seconds` has the time of one call of each.
     """
-    with Budget(seconds) as budget:
-        twins = Twins(first, second, budget, Options(tolerance=tolerance).tolerance or 0.0)
-        report = Report({"result": ArrayReport("result", (), "inconclusive", *UNFINISHED)})
+    guard = Guard(first, second, args, options=Options(tolerance=tolerance, seconds=seconds))
+    twins = Twins(guard.counted(first), guard.counted(second), tolerance or 0.0)
+
+    def check() -> Report:
+        if shapes is None:
+            report, given = Report(twins.compare(args)), args
+        else:
+            report, given = _search(
+                twins, (shapes,) if isinstance(shapes, str) else tuple(shapes), args
+            )
         with suppress(OutOfTime):
-            if shapes is None:
-                report = Report(twins.compare(args))
-            else:
-                report, args = _search(
-                    twins, (shapes,) if isinstance(shapes, str) else tuple(shapes), args
-                )
             if all(array.cause != Cause.RAISES for array in report.arrays.values()):
-                times = tuple(time_of(function, args, budget) for function in (first, second))
-                report = replace(report, seconds=times).noting(_ratio(*times))
-        return replace(report, calls=budget.calls, wording=WORDING)
+                times = tuple(
+                    time_of(function, given, guard.budget.spend) for function in (first, second)
+                )
+                return replace(report, seconds=times).noting(_ratio(*times))
+        return report
+
+    return replace(guard.run(check), wording=WORDING)
 
 
-def time_of(function: Function, args: Sequence[Any], budget: Budget) -> float:
+def time_of(
+    function: Function,
+    args: Sequence[object] = (),
+    before_call: Callable[[], object] = lambda: None,
+) -> float:
     """Return the best time of a function that has already been called once."""
     times: list[float] = []
     start = time.perf_counter()
     while len(times) < 1000 and time.perf_counter() - start < TIMING:
-        budget.spend()
+        before_call()
         given, begun = copy.deepcopy(args), time.perf_counter()
         with np.errstate(all="ignore"):
             result = function(*given)
-        getattr(result, "block_until_ready", int)()  # it may still be computing
+        getattr(result, "block_until_ready", int)()  # It may still be computing.
         times.append(time.perf_counter() - begun)
     return max(min(times), 1e-9)
 
@@ -110,8 +118,8 @@ def _ratio(first: float, second: float) -> str:
 
 
 def _search(
-    twins: Twins, shapes: tuple[str, ...], args: tuple[Any, ...]
-) -> tuple[Report, tuple[Any, ...]]:
+    twins: Twins, shapes: tuple[str, ...], args: tuple[object, ...]
+) -> tuple[Report, tuple[object, ...]]:
     """Return the report on the smallest failure or else on a large case, with its arguments."""
     axes = list(
         dict.fromkeys(axis for shape in shapes for axis in shape.split() if not axis.isdigit())
@@ -126,7 +134,7 @@ def _search(
             report = Report(twins.compare(given))
         except Exception:
             errors = [_error(twins, function, given) for function in twins[:2]]
-            if all(errors):  # outside the domain of both
+            if all(errors):  # The case lies outside the domain of both.
                 return None
             which = "first" if errors[0] else "second"
             reason = f"is missing: the {which} raises {errors[0] or errors[1]}"
@@ -136,7 +144,7 @@ def _search(
 
     def cases() -> Iterator[Drawn]:
         rng = np.random.default_rng(0)
-        for n in range(CASES):  # every fourth is larger, for blocks and tiles
+        for n in range(CASES):  # Every fourth case is larger, for blocks and tiles.
             sizes = (
                 rng.integers(1, 8, len(axes))
                 if n % 4
@@ -156,14 +164,14 @@ def _search(
         hint = f"The smallest failure has {sizes or 'these shapes'}: see report.case.arguments()."
         return Report(arrays, (hint,), case=case), (*case.arguments(), *args)
     if not judged:
-        twins.compare((*next(cases()).arguments(), *args))  # let its exception reach the caller
+        twins.compare((*next(cases()).arguments(), *args))  # This raises the exception.
     agreed = [pair for pair in judged if pair[1]]
     case, report = max(agreed or judged, key=lambda pair: np.prod([*pair[0].sizes.values()]))
     hint = f"They agree on {len(agreed)} of {CASES} drawn cases, and differ on none."
     return report.noting(hint), (*case.arguments(), *args)
 
 
-def _error(twins: Twins, function: Function, args: tuple[Any, ...]) -> str | None:
+def _error(twins: Twins, function: Function, args: tuple[object, ...]) -> str | None:
     """Say how a function fails, if it does. Where math.log raises, np.log gives NaN."""
     try:
         with np.errstate(divide="raise", invalid="raise"):

@@ -1,41 +1,50 @@
 """Judge two results against what rounding allows, and say what their difference looks like."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from ..checker.places import places
-from ..checker.problem import Array, rms
-from ..forms import tree
+from ..checker.rearrangements import rearrangements
+from ..numerics import Array, rms
+from ..objects import tree
 from ..report.values import ArrayReport, Cause, Entry, Finding, Verdict, position
-from ..thresholds import SHARP, TOLERANCE
+from ..thresholds import RESOLVED, TOLERANCE
+
+type Labels = tuple[str, str]  # what the reasons call the two twins
 
 BOTH_NAN = Finding(Cause.NONFINITE, "is NaN in both, which shows nothing: choose other arguments")
+REARRANGED: dict[Cause | None, str] = {
+    Cause.SIGN: "has the opposite sign in {second}",
+    Cause.TRANSPOSED: "is transposed in {second}, or reshaped in another order",
+    Cause.REVERSED: "is in reverse order in {second}",
+}
 LOST = Finding(Cause.ROUNDING, "is mostly rounding in one twin, so a slip would not show")
 
 
-def judge_pair(name: str, a: Any, b: Any, allowed: Array | None) -> ArrayReport:
+def judge_pair(
+    name: str, a: object, b: object, allowed: Array | None, labels: Labels
+) -> ArrayReport:
     """`allowed` is the gap that rounding explains in each entry. None means exact equality."""
     if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
-        if type(a) is type(b) and not tree.parts(a) and (a == b) is True:
+        if type(a) is type(b) and not tree.contents(a) and (a == b) is True:
             return ArrayReport(name, (), "right", detectable=0.0)
         return ArrayReport(
             name,
             (),
             "wrong",
             Cause.SHAPE,
-            f"is {_described(a)} in the first and {_described(b)} in the second",
+            f"is {_described(a)} in {labels[0]} and {_described(b)} in {labels[1]}",
         )
     if a.shape != b.shape:
-        guess = ": transposed?" * (a.shape == b.shape[::-1])
+        guess = ": transposed?" if a.shape == b.shape[::-1] else ""
         return ArrayReport(
             name, a.shape, "wrong", Cause.SHAPE, f"has the shapes {a.shape} and {b.shape}{guess}"
         )
     if not a.size:
         return ArrayReport(name, a.shape, "right", detectable=0.0)
 
-    same = a == b  # before whole numbers lose digits as floats
+    same = a == b  # Whole numbers may lose digits as floats, so they are compared first.
     a, b = (x.astype(np.result_type(a, b, float)) for x in (a, b))
     both_nan, gaps = (
         np.isnan(a) & np.isnan(b),
@@ -47,10 +56,10 @@ def judge_pair(name: str, a: Any, b: Any, allowed: Array | None) -> ArrayReport:
     verdict: Verdict = "right"
     finding = Finding(None, "")
     if fails.any():
-        verdict, finding = "wrong", next(_patterns(a, b, fails, allowed))
+        verdict, finding = "wrong", next(_patterns(a, b, fails, allowed, labels))
     elif both_nan.any():
         verdict, finding = "inconclusive", BOTH_NAN
-    elif gaps.max() > SHARP * np.abs(a).max() > 0:
+    elif gaps.max() > RESOLVED * np.abs(a).max() > 0:
         verdict, finding = "inconclusive", LOST
     order = np.argsort(-np.where(fails | ~fails.any(), gaps, -1), axis=None, kind="stable")
     part = (
@@ -70,27 +79,25 @@ def judge_pair(name: str, a: Any, b: Any, allowed: Array | None) -> ArrayReport:
     return ArrayReport(name, a.shape, verdict, *finding, float(allowed.max()), worst)
 
 
-def _patterns(a: Array, b: Array, fails: Array, allowed: Array) -> Iterator[Finding]:
+def _patterns(
+    a: Array, b: Array, fails: Array, allowed: Array, labels: Labels
+) -> Iterator[Finding]:
     """Yield what would turn the first result into the second, the most telling first."""
+
+    second = labels[1]
 
     def explains(changed: Array) -> bool:
         bar = allowed.max() + TOLERANCE * np.abs(a - b).max()
         return changed.shape == b.shape and bool((np.abs(changed - b) <= bar).all())
 
-    for which, x in ("first", a), ("second", b):
+    for which, x in zip(labels, (a, b), strict=True):
         if count := (~np.isfinite(x) & fails).sum():
-            yield Finding(Cause.NONFINITE, f"is NaN or infinite in {count} entries of the {which}")
+            yield Finding(Cause.NONFINITE, f"is NaN or infinite in {count} entries of {which}")
         if not x.any():
-            yield Finding(Cause.ZERO, f"is all zeros in the {which}: never written?")
-    if explains(-a):
-        yield Finding(Cause.SIGN, "has the opposite sign in the second")
-    if a.ndim > 1 and (
-        explains(a.mT)
-        or explains(a.T)
-        or explains(a.T.reshape(a.shape))
-        or explains(a.reshape(a.shape[::-1]).T)
-    ):
-        yield Finding(Cause.TRANSPOSED, "is transposed in the second, or reshaped in another order")
+            yield Finding(Cause.ZERO, f"is all zeros in {which}: never written?")
+    for finding, rearranged in rearrangements(a):
+        if explains(rearranged):
+            yield Finding(finding.cause, REARRANGED[finding.cause].format(second=second))
     ratio = np.vdot(a, b).real / np.vdot(a, a).real
     if explains(ratio * a) and (
         a.size > 1 or abs(max(ratio, 1 / ratio) % 1 - 0.5) > 0.5 - TOLERANCE
@@ -98,16 +105,12 @@ def _patterns(a: Array, b: Array, fails: Array, allowed: Array) -> Iterator[Find
         times = max(abs(ratio), 1 / abs(ratio))
         shown = f"{times:.6g}" if times > 1.0001 else f"1 + {times - 1:.1e}"
         size = "larger" if abs(ratio) > 1 else "smaller"
-        guess = ": a sum for a mean?" * bool(
-            times > 1.5 and abs(times - round(times)) < TOLERANCE * times
-        )
-        sign = ", with the opposite sign" * bool(ratio < 0)
-        yield Finding(Cause.SCALE, f"is {size} in the second by a factor of {shown}{sign}{guess}")
+        is_count = times > 1.5 and abs(times - round(times)) < TOLERANCE * times
+        guess = ": a sum for a mean?" if is_count else ""
+        sign = ", with the opposite sign" if ratio < 0 else ""
+        yield Finding(Cause.SCALE, f"is {size} in {second} by a factor of {shown}{sign}{guess}")
     if a.size > 1 and explains(a + (offset := (b - a).mean())):
         yield Finding(Cause.OFFSET, f"is off by {offset:.3g} in every entry")
-    for axis in range(a.ndim):
-        if explains(np.flip(a, axis)) or explains(np.flip(a)):
-            yield Finding(Cause.REVERSED, "is in reverse order in the second")
     for place in places(np.flatnonzero(fails), a.shape):
         yield Finding(Cause.PARTIAL, f"differs only in {place.relative_to(a.shape)}")
     if fails.mean() < 0.5:
@@ -115,8 +118,8 @@ def _patterns(a: Array, b: Array, fails: Array, allowed: Array) -> Iterator[Find
     yield Finding(None, f"differs by {rms(np.abs(a - b)) / rms(np.abs(a)):.2g} of its size")
 
 
-def _described(value: Any) -> str:
-    if (parts := tree.parts(value)) is not None:
+def _described(value: object) -> str:
+    if (parts := tree.contents(value)) is not None:
         return (
             f"a {type(value).__name__} of {list(parts) if isinstance(value, dict) else len(parts)}"
         )

@@ -1,33 +1,31 @@
 """check_autodiff: a function or module of a framework, with all the rules that it defines."""
 
-from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from ..checker.budget import Budget
-from ..checker.check import Options
-from ..checker.problem import Arrays, signed, typical_size
+from ..checker.options import Options
 from ..errors import InputError
+from ..numerics import Array, Arrays, signed, typical_size
+from ..objects.signatures import Function
 from ..report.report import Report
-from ..report.values import ArrayReport, Cause
-from . import state
-from .arrays import FRAMEWORKS
+from ..report.values import Cause
+from . import jax, torch
 from .derivatives import Derivatives
-from .pullback import Outputs, Pullback, read_gains, read_pullback
+from .guard import Guard
+from .pullback import Outputs, Pullback, read_pullback, read_thoroughly
 from .readings import conclude
 
 
 def check_autodiff(
-    fn: Any,
+    fn: Function,
     /,
-    *args: Any,
+    *args: object,
     order: int = 1,
     every_entry: bool = False,
     tolerance: float | None = None,
     seconds: float | None = None,
-    **kwargs: Any,
+    **kwargs: object,
 ) -> Report:
     """Judge the derivatives that a framework gives for `fn(*args, **kwargs)`.
 
@@ -37,54 +35,47 @@ def check_autodiff(
     """
     if order not in (1, 2):
         raise InputError(f"order must be 1 or 2, not {order}")
-    framework = next((f for f in FRAMEWORKS if f.takes(fn, args, kwargs)), None)
+    framework = next((f for f in (torch, jax) if f.takes(fn, args, kwargs)), None)
     if framework is None:
         raise InputError("check_autodiff needs a framework's tensors: for NumPy use check_layer")
-    options, owners = Options(every_entry, tolerance), state.owners(fn)
+    guard = Guard(fn, args, kwargs, options=Options(every_entry, tolerance, seconds))
 
-    def keep_state() -> AbstractContextManager[None]:
-        return state.undoing(state.snapshot(owners), state.generators())
-
-    def pull(rules: Derivatives) -> Pullback:
-        return Pullback(rules.point, rules.forward, rules.backward, keep_state, may_be_unread=False)
-
-    with Budget(seconds) as budget, keep_state():
-        rules: Derivatives = framework.differentiate(fn, args, kwargs, budget)
-        reading = read_gains(pull(rules), options, budget).noting(*rules.notes)
-        more = dict(rules.faults)
-        if rules.tangent and reading.report.verdict != "wrong":
-            found = read_pullback(_forward_mode(pull(rules), rules), options, budget).report
-            more |= {
-                f"{n} (forward mode)": a for n, a in found.arrays.items() if a.verdict != "right"
-            }
+    def check() -> Report:
+        rules: Derivatives = framework.differentiate(fn, args, kwargs, guard)
+        reading = read_thoroughly(_pullback(rules), guard).noting(*rules.notes)
+        more = list(rules.faults)
+        if rules.tangent and not reading.wrong:
+            found = read_pullback(_forward_mode(rules), guard).report.arrays.values()
+            doubted = [array for array in found if array.verdict != "right"]
+            more += [replace(array, name=f"{array.name} (forward mode)") for array in doubted]
             reading = reading.noting("The forward-mode rule was checked too, along two tangents.")
         if order == 2:
-            second = read_pullback(pull(rules.second()), options, budget)
-            for name, array in second.report.arrays.items():
+            for name, array in read_pullback(
+                _pullback(rules.second()), guard
+            ).report.arrays.items():
                 # A gradient that is right and stays the same, as ReLU's does, is not saturated.
                 if array.cause == Cause.FLAT and name in reading.report.named("right"):
                     array = replace(array, verdict="right", cause=None, reason="")
-                more[f"{name} (order 2)"] = array
-        return replace(report := conclude(reading, budget), arrays=report.arrays | _renamed(more))
+                more.append(replace(array, name=f"{name} (order 2)"))
+        return reading._replace(report=conclude(reading, guard)).changing(more).report
+
+    return guard.run(check)
 
 
-def _renamed(arrays: dict[str, ArrayReport]) -> dict[str, ArrayReport]:
-    return {name: replace(array, name=name) for name, array in arrays.items()}
+def _pullback(rules: Derivatives) -> Pullback:
+    return Pullback(rules.point, rules.forward, rules.backward, may_be_unread=False)
 
 
-def _forward_mode(plain: Pullback, rules: Derivatives) -> Pullback:
+def _forward_mode(rules: Derivatives) -> Pullback:
     """Pose the forward-mode rule as the gradient of a function of two numbers for each array.
 
     They are the distances along two random tangents, and each costs one call of the rule.
     """
-    rng = np.random.default_rng(0)
+    plain, rng = _pullback(rules), np.random.default_rng(0)
     tangents = {
-        name: np.array(
-            [typical_size(a) * signed(rng, a.shape) for _ in "ab"],
-            a.dtype,
-        )
+        name: np.array([typical_size(a) * signed(rng, a.shape) for _ in range(2)], a.dtype)
         for name, a in plain.point.items()
-        if a.size
+        if a.size and name not in rules.without_tangent
     }
 
     def moved(distances: Arrays) -> Arrays:
@@ -94,7 +85,7 @@ def _forward_mode(plain: Pullback, rules: Derivatives) -> Pullback:
         }
 
     def backward(distances: Arrays, upstream: Outputs) -> Arrays:
-        def slope(name: str, tangent: Any) -> float:
+        def slope(name: str, tangent: Array) -> float:
             assert rules.tangent
             changes = rules.tangent(moved(distances), {name: np.asarray(tangent)})
             return sum(float(np.vdot(u, c)) for u, c in zip(upstream, changes, strict=True))

@@ -1,12 +1,12 @@
 """What each framework's file hands to check_autodiff, in NumPy's terms."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..checker.problem import Array, Arrays, signed
 from ..errors import InputError
+from ..numerics import Array, Arrays, signed
 from ..report.values import ArrayReport
 
 
@@ -19,8 +19,9 @@ class Derivatives:
     backward: Callable[[Arrays, Sequence[Array]], Arrays]
     second: Callable[[], Derivatives]  # the same for the backward pass itself
     tangent: Callable[[Arrays, Arrays], Sequence[Array]] | None = None  # a forward-mode rule
+    without_tangent: Collection[str] = ()  # the arrays that such a rule cannot be given
     notes: list[str] = field(default_factory=list)
-    faults: dict[str, ArrayReport] = field(default_factory=dict)  # found without differences
+    faults: list[ArrayReport] = field(default_factory=list)  # found without differences
 
 
 def as_pairs(array: Array) -> Array:
@@ -35,7 +36,7 @@ def named_upstream(outputs: Sequence[Array]) -> Arrays:
 
 def require_precision(name: str, dtype: object) -> None:
     kind = str(dtype).rpartition(".")[2]
-    if kind not in ("float32", "float64", "complex64", "complex128"):
+    if kind not in ("float16", "bfloat16", "float32", "float64", "complex64", "complex128"):
         raise InputError(f"{name} has dtype {kind}: check it in float32 or float64")
 
 

@@ -2,28 +2,32 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
 
 import numpy as np
 
-from ..checker.budget import Budget
-from ..checker.check import Options
-from ..checker.problem import Array, Arrays, Problem
+from ..checker.options import Options
+from ..checker.problem import Problem
 from ..errors import InputError
+from ..numerics import Array, Arrays, typical_size
+from ..objects.signatures import Function, required
 from ..report.report import Report
 from ..report.values import Cause
-from . import conventions, state
-from .containers import Form
-from .gradient import calling, keeping, read_loss, read_params
-from .readings import conclude
-from .signatures import Function, required
+from ..text import listed
+from . import conventions
+from .calling import as_tuple, calling
+from .gradient import read_params
+from .guard import Guard
+from .parameters import Form
+from .readings import Reading, conclude
+from .results import read_loss
 
 
 def check_step(
     loss: Function,
     step: Function,
-    params: Any,
-    args: Any = (),
+    params: object,
+    args: object = (),
     *,
     rate: float,
     every_entry: bool = False,
@@ -36,12 +40,14 @@ def check_step(
     """
     if not 0 < rate < math.inf:
         raise InputError(f"rate must be the step's positive learning rate, not {rate}")
-    names = required(step)
+    names, data = required(step), as_tuple(args)
     wants_rate = len(names) > len(required(loss)) and conventions.role_of(names[-1]) == "rate"
-    call_loss = calling(loss, params, args)
-    call_step = calling(step, params, args, *([rate] if wants_rate else []))
+    guard = Guard(loss, step, params, args, options=Options(every_entry, tolerance, seconds))
 
     def pose(form: Form) -> Problem:
+        call_loss = calling(loss, params, data, guard)
+        call_step = calling(step, params, (*data, rate) if wants_rate else data, guard)
+
         def gradient(arrays: Arrays) -> Arrays:
             before = {name: array.copy() for name, array in arrays.items()}
             after = _stepped(form, before, form.build(arrays), call_step)
@@ -51,35 +57,69 @@ def check_step(
             form.point,
             lambda arrays: read_loss(call_loss(form.build(arrays))),
             gradient,
-            keep_state=keeping(form, loss, step),
-            rounding={name: step_rounding(array, rate) for name, array in form.point.items()},
+            lambda point: {name: step_rounding(array, rate) for name, array in point.items()},
         )
 
-    # A step changes its model by design: the weights, but also momentum and counters.
-    with Budget(seconds) as budget, state.undoing(state.model_state(loss, step)):
-        reading = read_params(Form(params, "params"), pose, Options(every_entry, tolerance), budget)
+    def check() -> Report:
+        form = Form(params, "params", guard)
+        reading = read_params(form, pose, guard)
+        if kept := _activations(reading, rate):
+            reading = read_params(form.without(kept), pose, guard)
+            reading = reading.noting(
+                f"Not parameters, since each step overwrites them: {listed(kept)}."
+            )
         if all(array.cause == Cause.ZERO for array in reading.report.arrays.values()):
             raise InputError(
                 "step changed nothing: it must update the arrays that it is given in place "
                 "(w -= ..., not w = w - ...), or return the new ones"
             )
-        return conclude(reading, budget)
+        return conclude(reading, guard)
+
+    return guard.run(check)
 
 
 def descent(before: Array, after: Array, rate: float) -> Array:
-    """The gradient that a step followed. One that broadcast an array has that other shape."""
+    """Return the gradient that a step followed. If it broadcast an array, return that."""
     return np.subtract(before, after, dtype=float) / rate if before.shape == after.shape else after
 
 
 def step_rounding(array: Array, rate: float) -> Array:
-    """How much of a gradient is lost when a step is rounded into the array."""
+    """Return how much of a gradient is lost when a step is rounded into the array."""
     return np.asarray(np.nan_to_num(2 * np.spacing(np.abs(array)).astype(float) / rate))
 
 
-def _stepped(form: Form, before: Arrays, argument: Any, step: Callable[[Any], Any]) -> Arrays:
+def _activations(reading: Reading, rate: float) -> list[str]:
+    """Name what is only kept beside the weights: it has no effect, and a step overwrites it."""
+    problem = reading.problem
+
+    def outcome(name: str, value: Array) -> tuple[float, Array]:
+        def point() -> Arrays:
+            return {n: np.array(value if n == name else a) for n, a in problem.point.items()}
+
+        return float(problem.loss(point())), value - rate * problem.gradient(point())[name]
+
+    found = []
+    for name in (name for name, a in reading.report.arrays.items() if a.verdict != "right"):
+        value, shift = problem.point[name], typical_size(problem.point[name])
+        with suppress(Exception):  # The code need not run that far from the point.
+            (loss, after), (shifted_loss, shifted) = (
+                outcome(name, value),
+                outcome(name, value + shift),
+            )
+            if loss == shifted_loss and np.allclose(after, shifted, atol=shift * 1e-6):
+                found.append(name)
+    return found if len(found) < len(problem.point) else []
+
+
+def _stepped(
+    form: Form, before: Arrays, argument: object, step: Callable[[object], object]
+) -> Arrays:
     """Find the new arrays in what the step returned, or else in its argument."""
     result = step(argument)
-    after = form.read(argument, "step")
+    try:
+        after = form.read(argument, "step")
+    except InputError:  # A jitted step may have taken over its argument's memory.
+        return form.read(result, "step", gradients=False)
     if result is None:
         return after
     # A step that works in place may return anything, such as its loss or its gradient.

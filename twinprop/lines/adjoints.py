@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..checker.problem import Array, norm, signed, typical_size
+from ..numerics import Array, norm, signed, typical_size
 from .recorder import Event, Key, Recorder
 
 MOST_WORK = 1_500_000  # values computed over all the nudged runs: about a second
@@ -95,7 +95,7 @@ class Adjoints:
         lengths = np.abs(directions).max(axis=1)
         # A matrix may be kept the other way round, unless that could be the fault itself.
         is_oblong = value.ndim == 2 and 1 < min(value.shape) < max(value.shape)
-        for flat in [value.ravel(), *[value.T.ravel()] * is_oblong]:
+        for flat in [value.ravel(), value.T.ravel()] if is_oblong else [value.ravel()]:
             along = directions @ flat
             ratios = np.abs(along / slopes)
             doubts = self.precision * norm(flat) * lengths / np.abs(along) + errors / np.abs(slopes)

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ..checker.problem import Array
-from ..text import listed
+from ..numerics import Array
+from ..text import ended, listed
 from .suspects import Rank, Suspect
 from .trace import Trace
 
@@ -54,7 +54,7 @@ def explain(suspect: Suspect, trace: Trace) -> str:
         )
     else:
         fault = "matches the true gradient of no forward value"
-    sentence = f"{known}{subject} {fault}{'.' * (fault[-1] != '?')} It feeds {feeds}."
+    sentence = f"{known}{subject} {ended(fault)} It feeds {feeds}."
     return sentence[0].upper() + sentence[1:]
 
 

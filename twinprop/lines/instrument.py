@@ -1,36 +1,18 @@
 """Swap the code of the user's functions for code with hooks, and swap it back."""
 
 import ast
-import dis
 import gc
 import inspect
 import linecache
-import os
-import site
 import sys
-import sysconfig
 import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from types import CodeType, FunctionType
 
+from ..objects.origin import is_users
 from .sites import HOOK, Rewriter, Site
-
-LIBRARIES = tuple(
-    f"{folder}{os.sep}"
-    for folder in (
-        *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
-        *site.getsitepackages(),
-        site.getusersitepackages(),
-        *(Path(__file__).parents[2] / name for name in ("twinprop", "reference", "vectorized")),
-    )
-)
-
-
-def is_users(file: str) -> bool:
-    return not file.startswith((*LIBRARIES, "<frozen"))
 
 
 def functions_behind(run: Callable[[], object]) -> list[FunctionType]:
@@ -61,14 +43,7 @@ def functions_behind(run: Callable[[], object]) -> list[FunctionType]:
 def instrumented(functions: list[FunctionType], hook: object, sites: list[Site]) -> Iterator[None]:
     """Let these functions call `hook.see(n, value)` for each of the `sites`, which this fills."""
     originals = [(function, function.__code__) for function in functions]
-    codes = {id(function.__code__): function for function in functions}  # closures share theirs
-    globals_written = [
-        (function.__globals__, step.argval, function.__globals__[step.argval])
-        for function in codes.values()
-        for step in dis.get_instructions(function)
-        if step.opname == "STORE_GLOBAL"
-        and type(function.__globals__.get(step.argval, 0)) is not int
-    ]
+    codes = {id(function.__code__): function for function in functions}  # Closures share code.
     hooked: dict[int, CodeType] = {}
     for file in sorted({code.co_filename for _, code in originals}):
         own = [f.__code__ for f in codes.values() if f.__code__.co_filename == file]
@@ -81,8 +56,6 @@ def instrumented(functions: list[FunctionType], hook: object, sites: list[Site])
     finally:
         for function, code in originals:
             function.__code__ = code
-        for space, name, value in globals_written:
-            space[name] = value
 
 
 def _recompiled(

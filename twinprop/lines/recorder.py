@@ -2,17 +2,19 @@
 
 import copy
 import sys
+import threading
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..checker.problem import Array
+from ..numerics import Array
+from ..objects.arrays import as_floats, like
 from .sites import Site
 
 Key = tuple[int, int]  # a site's number, and how often it had run before
@@ -22,14 +24,6 @@ MOST_VALUES, MOST_BYTES = 60_000, 2**29  # in one run
 
 class TooLarge(BaseException):
     """Not an Exception, so that the user's code cannot swallow it."""
-
-
-class Kinds(NamedTuple):
-    """How to read any kind of array, and how to keep the user's objects as they are."""
-
-    as_floats: Callable[[Any], Array | None]
-    like: Callable[[Any], Callable[[Array], Any]]
-    snapshot: Callable[..., Callable[[], object]]  # of what these functions refer to
 
 
 @dataclass(eq=False)
@@ -47,10 +41,10 @@ class Event:
 
 
 class Recorder:
-    def __init__(self, kinds: Kinds) -> None:
+    def __init__(self) -> None:
         self.sites: list[Site] = []
         self.seen = 0  # values in the last run, which is a measure of its cost
-        self._kinds = kinds
+        self._thread = threading.get_ident()
         self._counts: Counter[int] = Counter()
         self._nudges: Mapping[Key, Array] = {}
         self._edits: Mapping[int, CodeType] = {}
@@ -78,13 +72,15 @@ class Recorder:
         finally:
             self._events = None
 
-    def see(self, number: int, value: Any) -> Any:
+    def see(self, number: int, value: object) -> object:
         """The hook. It returns the value that the user's code goes on with."""
+        if threading.get_ident() != self._thread:  # Another thread may be using the same function.
+            return value
         key = number, self._counts[number]
         self._counts[number] += 1
         if number in self._edits:
             frame = sys._getframe(1)
-            with suppress(NameError):  # as for total = total + x, in its first round
+            with suppress(NameError):  # In `total = total + x`, total may not exist yet.
                 names = {**frame.f_globals, **frame.f_locals, COPY: self.copied}
                 value = eval(self._edits[number], names)
         if key in self._nudges:
@@ -93,23 +89,23 @@ class Recorder:
             self._note(self._events, key, value)
         return value
 
-    def copied(self, value: Any) -> Any:
+    def copied(self, value: object) -> object:
         """Return the same numbers in memory of their own, which later lines may overwrite."""
-        if (array := self._kinds.as_floats(value)) is None:
+        if (array := as_floats(value)) is None:
             return copy.deepcopy(value)
-        return self._kinds.like(value)(np.array(array))
+        return like(value)(np.array(array))
 
-    def _note(self, events: list[Event], key: Key, value: Any) -> None:
+    def _note(self, events: list[Event], key: Key, value: object) -> None:
         site = self.sites[key[0]]
         if site.role == "whole" and events and events[-1].value.size == 1:
-            return  # a copy of the array for each of its entries would cost too much
+            return  # A copy of the array for each of its entries would cost too much.
         if (array := self._floats(site, value)) is not None and array.size:
             self._bytes += array.nbytes
             if len(events) > MOST_VALUES or self._bytes > MOST_BYTES:
                 raise TooLarge
             events.append(Event(key, site, np.array(array), len(events)))
 
-    def _floats(self, site: Site, value: Any) -> Array | None:
+    def _floats(self, site: Site, value: object) -> Array | None:
         """A gradient may come out as whole numbers or a mask, as in dz = z > 0."""
         if (
             isinstance(value, int | np.ndarray)
@@ -117,19 +113,15 @@ class Recorder:
             and np.asarray(value).dtype.kind in "biu"
         ):
             return np.asarray(value, float) if site.is_named_as_gradient else None
-        return self._kinds.as_floats(value)
+        return as_floats(value)
 
-    def _nudged(self, site: Site, value: Any, nudge: Array) -> Any:
+    def _nudged(self, site: Site, value: Any, nudge: Array) -> object:
         array = self._floats(site, value)
         if array is None or array.shape != nudge.shape:
             return value
-        if (
-            site.is_update
-            and site.role == "result"
-            and not isinstance(value, float | np.generic | list)
-        ):
-            value += self._kinds.like(value)(
-                nudge.astype(array.dtype)
-            )  # others may hold this array
+        is_in_place = site.is_update and site.role == "result"
+        if is_in_place and not isinstance(value, float | np.generic | list):
+            # Other variables may hold this same array, and they must see the nudge too.
+            value += like(value)(nudge.astype(array.dtype))
             return value
-        return self._kinds.like(value)(np.asarray(array + nudge, array.dtype))
+        return like(value)(np.asarray(array + nudge, array.dtype))

@@ -3,10 +3,13 @@
 import ast
 import copy
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ..numerics import Array
 from ..report.report import Report
+from ..report.values import ArrayReport, Entry
 from ..thresholds import TOLERANCE
 from .recorder import COPY, Event
 from .suspects import Rank, Suspect
@@ -48,13 +51,8 @@ def find_repair(
         code = compile(_swapped(target.site.node, old, copied), "<repair>", "eval")
         try:
             claimed = trace.recorder.run(trace.evaluator.evaluate, {}, {target.key[0]: code})[1]
-            mended = all(
-                abs(claimed[name][at if claimed[name].ndim else ()] - measured)
-                <= 2 * bar + TOLERANCE * abs(measured)
-                for name in report.named("wrong")
-                for at, _, measured, bar in report.arrays[name].worst
-            )
-        except Exception:
+            mended = all(_mends(claimed[n], report.arrays[n]) for n in report.named("wrong"))
+        except Exception:  # Most trial changes do not even run.
             continue
         differing = changed(trace.claimed, claimed)
         if (
@@ -64,6 +62,15 @@ def find_repair(
         ):
             return Repair(suspect, _swapped(target.site.node, old, new))
     return None
+
+
+def _mends(claim: Array, array: ArrayReport) -> bool:
+    """Does a new claim agree with the slopes that were measured in the array's worst entries?"""
+    for at, _, measured, error_bar in array.worst:
+        entry = Entry(at, float(claim.reshape(array.shape)[at]), measured, 2 * error_bar)
+        if math.isnan(entry.claimed - measured) or entry.is_off(TOLERANCE):
+            return False
+    return True
 
 
 def _expression(trace: Trace, event: Event) -> Event:

@@ -18,10 +18,10 @@ class Rank(IntEnum):
 
     EARLY_UPDATE = 0  # it moves a parameter that the backward pass still needs
     NONFINITE = 1
-    ASTRAY = 2  # its value is no true gradient, and leads to nothing right
+    MISMATCHED = 2  # its value is no true gradient, and leads to nothing right
     LAST_RIGHT = 3  # its value is right for something, but perhaps not for what it is used as
     HANDED_ON = 4  # it computes nothing, but may pass on the wrong thing
-    VOUCHED = 5  # some of what it feeds is right
+    CLEARED = 5  # some of what it feeds is right
 
 
 class Suspect(NamedTuple):
@@ -31,19 +31,21 @@ class Suspect(NamedTuple):
     fed: frozenset[str]  # the wrong arrays that it feeds
 
 
-class Lineup:
+class Ranking:
     def __init__(self, trace: Trace, report: Report) -> None:
         self.trace = trace
         self.wrong, self.right = frozenset(report.named("wrong")), frozenset(report.named("right"))
         self.causes = {report.arrays[name].cause for name in self.wrong}
         self.fed = {site: trace.influence(events)[0] for site, events in trace.results.items()}
-        # A factor such as 1/m may be applied later, if a right array vouches for that.
-        self.factors = {1.0} | {
+        # A backward value may be a multiple of a true gradient, if 1/m is applied only later. A
+        # multiple is harmless if it is also found on the way to a right array.
+        self.harmless = {1.0} | {
             match.factor
             for site, events in trace.results.items()
             if self.fed[site] & self.right and (match := trace.matches[events[0]])
         }
-        self.first_factor = next((m.factor for m in trace.matches.values() if m), 1.0)
+        # This is the multiple with which the backward pass opens.
+        self.opening = next((m.factor for m in trace.matches.values() if m), 1.0)
         gradients = [event for event in trace.parts if self._is_true(event)]
         self.true = set(gradients)
         self.cleared = self.true | {
@@ -52,7 +54,7 @@ class Lineup:
 
     def suspects(self) -> list[Suspect]:
         """Return the lines that feed every wrong array, or else the most, the likeliest first."""
-        # A line that stores every gradient, or starts them all at zero, sets no standard.
+        # Lines that only store or zero the gradients affect every array, so they are not counted.
         reaches = (
             len(self.fed[site] & self.wrong)
             for site, events in self.trace.results.items()
@@ -83,14 +85,14 @@ class Lineup:
         computed = [event for event in events if not self.trace.is_handed_on(event)]
         if not (doubted := [event for event in computed if event not in self.cleared]):
             rank = Rank.LAST_RIGHT if computed else Rank.HANDED_ON
-            return Rank.VOUCHED if fed & self.right else rank, -events[-1].time, events[-1]
+            return Rank.CLEARED if fed & self.right else rank, -events[-1].time, events[-1]
         arrays, moved = self.trace.influence(doubted, watch=True)
         own = {event.content for event in doubted}
         helps = any(
             e.key in moved and e.content not in own and not e.site.is_update for e in self.true
         )
-        astray = arrays & self.wrong and not (arrays & self.right or helps)
-        return Rank.ASTRAY if astray else Rank.VOUCHED, doubted[0].time, doubted[0]
+        is_mismatched = arrays & self.wrong and not (arrays & self.right or helps)
+        return Rank.MISMATCHED if is_mismatched else Rank.CLEARED, doubted[0].time, doubted[0]
 
     def _is_true(self, event: Event) -> bool:
         trace = self.trace
@@ -98,16 +100,22 @@ class Lineup:
             return True
         if not (match := trace.matches[event]) or trace.changes_nothing(event):
             return False
-        if match.factor in self.factors:
+        if match.factor in self.harmless:
             return True
-        # In a long loop some value fits some count by chance, but a real factor is there at once.
-        first = trace.matches[trace.results[event.site][0]]
-        if match.factor not in (self.first_factor, first and first.factor):
+        # In a long loop some value fits some multiple by chance, but a real one is there at once.
+        in_first_round = trace.matches[trace.results[event.site][0]]
+        if match.factor not in (self.opening, in_first_round and in_first_round.factor):
             return False
-        # One that the backward pass starts with is a convention too, unless the fault is a factor.
+        return self._is_convention(match.factor)
+
+    def _is_convention(self, multiple: float) -> bool:
+        """Is a multiple that no right array clears still the author's intent, and not the fault?"""
+        if self.causes == {Cause.SCALE}:
+            return False
         if self.causes == {Cause.SIGN}:
-            return match.factor == abs(self.first_factor) and -match.factor not in self.factors
-        return self.causes != {Cause.SCALE} and match.factor * self.first_factor > 0
+            # The lines before the slip have the right sign, and the size that the pass opened with.
+            return multiple == abs(self.opening) and -multiple not in self.harmless
+        return multiple * self.opening > 0
 
     def _early_update(self, events: Sequence[Event], fed: frozenset[str]) -> Event | None:
         """Find w -= ... or w = w - ..., where w is a parameter that feeds another's gradient."""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..checker.evaluator import Evaluator
-from ..checker.problem import Array, Arrays
+from ..numerics import Array, Arrays, differ, eps_of
 from .adjoints import Adjoints, Match, draw_nudge
 from .recorder import Event, Key, Recorder
 from .sites import Site
@@ -68,9 +68,8 @@ class Trace:
         """Return the true gradient that a result is, or that it rightly adds to its target."""
         values = [event, *(part for part in self.parts[event] if part.site.role == "whole")]
         if event.site.is_update and self._multiplied.get(event.content, -1) < event.time:
-            values += self.terms(event)[
-                -1:
-            ]  # the sum is not finished, so its last term speaks for it
+            # The sum is not finished yet, so the term that was just added is judged too.
+            values += self.terms(event)[-1:]
         for value in values:
             # The gradient of one use is only a share of a value's, so it must go into a sum.
             is_added = self._added.get(value.content, -1) >= value.time
@@ -105,32 +104,44 @@ class Trace:
         return site.renames
 
     def is_handed_on(self, event: Event) -> bool:
-        """Is this a start from zero, or a value that is merely kept, fetched or returned?"""
-        site = event.site
-        if site.is_update:
+        """Does this line only move a value about, so that it can hardly hold a wrong formula?
+
+        There are three kinds: a start from zero, a forward value that is fetched or computed
+        again, and a backward value that is passed on as it came.
+        """
+        if event.site.is_update:
             return False
         if not event.value.any():
-            erases = site.name.endswith("]") and isinstance(site.node, ast.Constant)
-            return not (erases or isinstance(site.node, ast.BinOp))
+            return self._starts_a_sum(event)
         if _rounded(event.value) in self._forward:
-            if site.is_named_as_gradient:
-                return isinstance(site.node, ast.Call)  # as in dz = p.copy()
-            return (
-                site in self._in_loss
-                or bool(site.name)
-                or not (site.is_load or self.changes_nothing(event))
-            )
-        if site.renames:
+            return not self._is_used_as_gradient(event)
+        return self._is_passed_on(event)
+
+    def _starts_a_sum(self, event: Event) -> bool:
+        """Zeros are a start, unless they erase entries, as dW[0] = 0 does, or were computed."""
+        site = event.site
+        erases = site.name.endswith("]") and isinstance(site.node, ast.Constant)
+        return not erases and not isinstance(site.node, ast.BinOp)
+
+    def _is_used_as_gradient(self, event: Event) -> bool:
+        """Does a forward value stand where a gradient belongs, as in dz = h or return h?"""
+        site = event.site
+        if site.is_named_as_gradient:
+            return not isinstance(site.node, ast.Call)  # dz = p.copy() only prepares dz -= y.
+        if site.name or site in self._in_loss:
             return False
-        if site.is_load and site in self._in_loss:
+        return site.is_load or self.changes_nothing(event)
+
+    def _is_passed_on(self, event: Event) -> bool:
+        """Is this a value that is returned or stored, or the result of a call that we also saw?"""
+        site = event.site
+        if site.renames:  # dz = dh may lack a factor.
+            return False
+        if site.stores_argument or (site.is_load and (site in self._in_loss or not site.name)):
             return True
         before = self.events[event.time - 1]
-        is_returned = before.site.role == "result" and before.content == event.content
-        return (
-            (site.is_load and not site.name)
-            or site.stores_argument
-            or (isinstance(site.node, ast.Call) and is_returned)
-        )
+        was_returned = before.site.role == "result" and before.content == event.content
+        return isinstance(site.node, ast.Call) and was_returned
 
     def influence(
         self, events: Sequence[Event], watch: bool = False
@@ -158,12 +169,10 @@ def _rounded(value: Array) -> bytes:
 
 def changed(before: Arrays, after: Arrays) -> frozenset[str]:
     """Name the arrays that differ by more than rounding."""
-
-    def differs(name: str) -> bool:
-        a, b = before[name], after[name]
-        if a.shape != b.shape or not np.isfinite(a).all():
-            return True
-        rounding = np.finfo(a.dtype).eps ** 0.75 * np.abs(a).max(initial=0)
-        return not np.abs(a - b).max(initial=0) <= rounding
-
-    return frozenset(filter(differs, before))
+    # A nudge is eps^(1/3) of one value, so a much smaller change than usual must count.
+    return frozenset(
+        name
+        for name, old in before.items()
+        if not np.isfinite(old + after[name].sum()).all()
+        or differ(old, after[name], eps_of(old) ** 0.75)
+    )

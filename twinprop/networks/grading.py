@@ -5,32 +5,36 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from types import FunctionType
+from typing import Any, cast
 
 import numpy as np
 
 import vectorized
 from vectorized.network import Array
 
-from ..checker.budget import Budget, OutOfTime
-from ..checker.check import Options
+from ..checker.budget import OutOfTime
+from ..checker.options import Options
 from ..checker.verdict import UNFINISHED
 from ..equivalence.comparator import Twins
 from ..equivalence.shrink import smaller_sizes, smallest_failure
 from ..errors import InputError, printable
-from ..forms.containers import Form
 from ..forms.gradient import pose_gradient
-from ..forms.readings import conclude, read
+from ..forms.guard import Guard, NeedsRoom
+from ..forms.parameters import Form
+from ..forms.readings import conclude
+from ..forms.results import GradientReader
+from ..forms.ties import read
 from ..report.report import Report
 from ..report.text import GRADIENT
-from ..report.values import ArrayReport, Cause
+from ..report.values import ArrayReport, Cause, Verdict
+from ..thresholds import AGREEMENT
 from .loops import loops_of, over_batch
 from .networks import Network, network_named
 from .recipe import all_widths
 
 FUNCTIONS = ("forward", "loss", "gradient", "book_direction")
 WIDEST, LARGEST_BATCH, SCALES = 7, 9, (1.0, 0.3, 2.0)
-AGREEMENT = 1e-9  # beyond rounding, so that a guard such as + 1e-12 passes
 PATIENCE = 60.0  # seconds for one submission, by default
 COMPARED = GRADIENT._replace(claimed="reference", measured="submitted")
 
@@ -48,9 +52,8 @@ class Case:
     def arguments(self) -> tuple[Any, Array, Any]:
         """Return fresh (parameters, x, y), as the reference's functions take them."""
         kind, rng = network_named(self.network), np.random.default_rng(self.seed)
-        scale = self.scale * min(
-            1, (4 * WIDEST / max(self.widths)) ** 0.5
-        )  # lest wide layers saturate
+        # Wide layers get smaller weights, so that they do not saturate.
+        scale = self.scale * min(1, (4 * WIDEST / max(self.widths)) ** 0.5)
         p = loops_of(kind).Parameters(
             *(rng.uniform(-scale, scale, s) for s in kind.shapes(self.widths))
         )
@@ -63,7 +66,7 @@ def draw_samples(
     rng: np.random.Generator, widths: Sequence[int], batch: int
 ) -> tuple[Array, Array]:
     x = rng.uniform(-1, 1, (batch, widths[0]))
-    x[:, 1:] *= rng.random(x[:, 1:].shape) < 0.8  # blank pixels, but never a blank image
+    x[:, 1:] *= rng.random(x[:, 1:].shape) < 0.8  # Some pixels are zero, but never all of them.
     return x, rng.random((batch, widths[-1]))
 
 
@@ -73,7 +76,7 @@ class Failed(Exception):
 
 def check_network(
     network: str,
-    submission: Any,
+    submission: object,
     widths: Sequence[int] | None = None,
     *,
     batched: bool = False,
@@ -95,31 +98,30 @@ def check_network(
     if examples is not None and examples < 1:
         raise InputError(f"examples must be at least 1, not {examples}")
     typical = Case(network, usual, 6 if batched else None)
-    cases = _cases(kind, typical, examples or (200 if widths is None else 12), widths is None)
 
-    with Budget(seconds) as budget:
-        grader = Grader(kind, submission, Options(tolerance=tolerance), budget)
-        report = _only("gradient", "inconclusive", *UNFINISHED)
-        if "gradient" not in grader.theirs:
-            return _only(
-                "gradient",
-                "wrong",
-                Cause.RAISES,
-                "is missing: it must be a function gradient(p, x, y)",
-            )
+    guard = Guard(submission, options=Options(tolerance=tolerance, seconds=seconds))
+    grader = Grader(kind, submission, guard)
+    if "gradient" not in grader.theirs:
+        reason = "is missing: it must be a function gradient(p, x, y)"
+        return _only("gradient", "wrong", Cause.RAISES, reason)
+
+    def check() -> Report:
+        cases = _cases(kind, typical, examples or (200 if widths is None else 12), widths is None)
         with suppress(OutOfTime), _watchdog(seconds):
-            report = grader.grade(typical, cases, widths is None)
-        return replace(report, calls=budget.calls)
+            return grader.grade(typical, cases, widths is None)
+        return _only("gradient", "inconclusive", *UNFINISHED)
+
+    return guard.run(check)
 
 
 class Grader:
-    def __init__(self, kind: Network, submission: Any, options: Options, budget: Budget) -> None:
-        self.kind, self.loops, self.options, self.budget = kind, loops_of(kind), options, budget
+    def __init__(self, kind: Network, submission: object, guard: Guard) -> None:
+        self.kind, self.loops, self.guard = kind, loops_of(kind), guard
         found = {
             name: getattr(submission, name, None) for name in FUNCTIONS if hasattr(self.loops, name)
         }
         found["gradient"] = found["gradient"] or submission
-        self.theirs = {name: function for name, function in found.items() if callable(function)}
+        self.theirs = {name: guard.counted(f) for name, f in found.items() if callable(f)}
 
     def grade(self, typical: Case, cases: Iterator[Case], may_narrow: bool) -> Report:
         found = smallest_failure(cases, self._faults, lambda case: _simpler(case, may_narrow))
@@ -155,7 +157,7 @@ class Grader:
         return faults
 
     def _compare(self, name: str, case: Case) -> dict[str, ArrayReport]:
-        def expected(*arguments: Any) -> Any:
+        def expected(*arguments: Any) -> object:
             return (
                 over_batch(self.loops, name, *arguments)
                 if case.batch
@@ -163,9 +165,9 @@ class Grader:
             )
 
         arguments = case.arguments()[: 2 if name == "forward" else 3]
-        form = Form(expected(*arguments), "result")
+        form = Form(expected(*arguments), "result", self.guard)
 
-        def submitted(*arguments: Any) -> Any:
+        def submitted(*arguments: object) -> object:
             result = self._call(name, *arguments)
             try:
                 arrays = form.read(result, name)
@@ -179,19 +181,22 @@ class Grader:
             }
             return arrays | bare
 
-        tolerance = self.options.tolerance or AGREEMENT
+        tolerance = self.guard.options.tolerance or AGREEMENT
         twins = Twins(
-            lambda *given: form.read(expected(*given), name), submitted, self.budget, tolerance
+            lambda *given: form.read(expected(*given), name),
+            submitted,
+            tolerance,
+            ("the reference", "the submission"),
         )
         try:
             return twins.compare(arguments)
         except Failed as error:
             return _only(name, "wrong", Cause.RAISES, str(error)).arrays
 
-    def _call(self, name: str, *arguments: Any) -> Any:
+    def _call(self, name: str, *arguments: object) -> object:
         try:
             return self.theirs[name](*arguments)
-        except KeyboardInterrupt, OutOfTime:
+        except KeyboardInterrupt, OutOfTime, NeedsRoom:
             raise
         except BaseException as error:
             raise Failed(printable(f"raises {type(error).__name__}: {error}")) from None
@@ -201,29 +206,23 @@ class Grader:
         p, x, y = case.arguments()
         rows, targets = np.atleast_2d(x), np.reshape(y, (case.batch or 1, -1))
         problem = pose_gradient(
-            Form(p, "params"),
+            GradientReader(Form(p, "params", self.guard), has_loss=False),
             lambda p: vectorized.loss(self.kind.to_layers(p), rows, targets),
             lambda p: self._call("gradient", p, x.copy(), np.copy(y) if np.ndim(y) else y),
         )
-        reading = read(
-            replace(problem, watched=(vectorized.forward, vectorized.loss)),
-            self.options,
-            self.budget,
-        )
-        return conclude(reading, self.budget) if with_lines else reading.report
+        watched = tuple(cast(FunctionType, f) for f in (vectorized.forward, vectorized.loss))
+        reading = read(replace(problem, watched=watched), self.guard)
+        return conclude(reading, self.guard) if with_lines else reading.report
 
 
 def _reason(array: ArrayReport) -> str:
     if array.cause in (Cause.RAISES, Cause.RANDOM):
         return array.reason
-    reason = array.reason.replace("the second", "the submission").replace(
-        "the first", "the reference"
-    )
-    return f"differs from the reference: {array.name} {reason}"
+    return f"differs from the reference: {array.name} {array.reason}"
 
 
-def _only(name: str, *finding: Any) -> Report:
-    return Report({name: ArrayReport(name, (), *finding)})
+def _only(name: str, verdict: Verdict, cause: Cause | None, reason: str) -> Report:
+    return Report({name: ArrayReport(name, (), verdict, cause, reason)})
 
 
 def _cases(kind: Network, typical: Case, count: int, vary_widths: bool) -> Iterator[Case]:

@@ -50,6 +50,7 @@ class Cause(StrEnum):
     STATEFUL = auto()
     UNREAD = auto()
     CONVENTION = auto()
+    UNCHECKED = auto()
     TIME = auto()
     # Right
     STATIONARY = auto()
@@ -71,6 +72,10 @@ class Entry(NamedTuple):
     claimed: float
     measured: float
     error_bar: float
+
+    def is_off(self, tolerance: float) -> bool:
+        """Is the gap more than the error bar and this relative tolerance explain?"""
+        return abs(self.claimed - self.measured) > self.error_bar + tolerance * abs(self.measured)
 
 
 class SourceLine(NamedTuple):

@@ -156,7 +156,7 @@ def test_what_has_no_gradient_is_named_and_a_guess_accuses_nobody():
 
     report = check_layer(Odd(), X)
     assert (report.verdict, report.arrays["kernel"].cause) == ("inconclusive", "convention")
-    assert "Not checked, having no gradient that shows: shift." in report.hints
+    assert report.arrays["shift"].cause == "unchecked"
 
 
 def test_a_loss_gives_the_gradient_of_its_prediction():
@@ -179,7 +179,7 @@ def test_a_mean_inside_the_layer_is_a_convention():
         return up @ w.T, x.T @ up / len(x), up.mean(axis=0)
 
     report = check_layer(lambda x, w, b: x @ w + b, backward, (X, X.T[:, :3], X[0, :3]))
-    assert [array.cause for array in report.arrays.values()] == [None, "convention", "convention"]
+    assert "divided by the batch size, 5" in report.require().hints[0]
 
 
 def test_a_batch_as_long_as_the_tuple_of_inputs_is_not_taken_apart():

@@ -2,10 +2,10 @@
 
 import annotationlib
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-Function = Callable[..., Any]
+type Function = Callable[..., Any]
 
 
 def _signature(function: Function) -> inspect.Signature:
@@ -16,7 +16,7 @@ def _signature(function: Function) -> inspect.Signature:
 def positional(function: Function) -> list[inspect.Parameter]:
     try:
         parameters = _signature(function).parameters.values()
-    except ValueError:  # some built-in functions have no signature
+    except ValueError:  # Some built-in functions have no signature.
         return []
     return [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
 
@@ -40,7 +40,7 @@ def argument_names(function: Function, count: int) -> list[str]:
     return [names[n] if n < len(names) else f"args[{n}]" for n in range(count)]
 
 
-def spread(inputs: Any, names: list[str]) -> list[Any]:
+def spread(inputs: Mapping[object, object] | Sequence[object], names: list[str]) -> list[object]:
     """Return the parts of a container as arguments: by `names` if they are its keys."""
     if isinstance(inputs, Mapping):
         known = [name for name in names if name in inputs]

@@ -1,0 +1,133 @@
+"""A dull point hides faults, so a gradient that is right there is checked at a livelier one too.
+
+At tiny weights tanh is a straight line, and almost any formula for its slope gives 1. A factor
+that is left out does no harm while it is 1, and nor does a term while it is 0.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ..checker.budget import OutOfTime
+from ..checker.evaluator import Evaluator
+from ..checker.problem import Problem
+from ..checker.verdict import UNFINISHED
+from ..numerics import Array, Arrays, norm, random_signs, rms, typical_size
+from ..text import listed
+from ..thresholds import DULL, SCREENED
+from .guard import Guard
+from .readings import Reading
+
+LARGEST = 0.9  # No entry is moved past this, since 1 is the edge of many a domain.
+STEP = 1e-7  # A forward difference is best near the square root of the rounding.
+SHARES = tuple(3.0**-k for k in range(8))  # of the way to the livelier point, in the order tried
+
+
+def also_livelier(
+    reading: Reading,
+    guard: Guard,
+    read_at: Callable[[Arrays], Reading] | None = None,
+    may_be_precomputed: bool = False,
+) -> Reading:
+    """Return the reading at a livelier point if that is wrong, and otherwise this one."""
+    problem = reading.problem
+    if not reading.report or not _is_dull(problem.point):
+        return reading
+    dull = [name for name, array in problem.point.items() if _is_ones(array) or _is_small(array)]
+    try:
+        rng = np.random.default_rng(0)
+        lively = {name: _lively(problem.point[name], rng) for name in dull}
+        if _seems_right(replace(problem, point=_towards(problem.point, lively, 1))):
+            return reading
+        point = _as_far_as_safe(problem, lively)
+        if point is None or (may_be_precomputed and _has_same_claim(problem, point)):
+            return reading
+        again = read_at(point) if read_at else Reading.of(replace(problem, point=point), guard)
+    except OutOfTime:
+        return reading.doubting(dict.fromkeys(dull, UNFINISHED.reason), UNFINISHED.cause)
+    except Exception:  # The code need not run there.
+        return reading
+    if not again.wrong:
+        return reading
+    sizes = listed([f"{name} (of size {rms(point[name]):.2g})" for name in dull])
+    return again.noting(
+        "At the point that you gave, small weights, zeros or ones hide this fault. It shows where "
+        f"other values were put in {sizes}, and the table is for that point."
+    )
+
+
+def _is_dull(point: Arrays) -> bool:
+    """Biases of zero beside matrices of a usual size are an ordinary point, and cost nothing."""
+    matrices = [a for a in point.values() if a.size > max(a.shape, default=1)]
+    return any(map(_is_ones, point.values())) or any(map(_is_small, matrices or point.values()))
+
+
+def _is_ones(array: Array) -> bool:
+    return array.size > 0 and array.flat[0] == 1 and bool((array == 1).all())
+
+
+def _is_small(array: Array) -> bool:
+    return array.size > 0 and rms(array) * math.sqrt(max(array.shape, default=1)) < DULL
+
+
+def _lively(array: Array, rng: np.random.Generator) -> Array:
+    """Signs are kept and zeros become positive, which stays inside most domains."""
+    if _is_ones(array):
+        return rng.uniform(0.6, LARGEST, array.shape)
+    if not array.any():
+        array = rng.uniform(0.1, 1, array.shape)
+    usual = 1 / math.sqrt(max(array.shape, default=1))
+    return array * min(usual / rms(array), LARGEST / float(np.abs(array).max()))
+
+
+def _towards(start: Arrays, lively: Arrays, share: float) -> Arrays:
+    moved = {n: start[n] + share * (lively[n] - start[n]) for n in lively}
+    return {**start, **{n: np.asarray(a, start[n].dtype) for n, a in moved.items()}}
+
+
+def _seems_right(problem: Problem) -> bool:
+    """Spare a right gradient a second whole check: take one forward difference, in three calls.
+
+    The direction gives each array an equal share of the slope, so that none hides another.
+    """
+    point = problem.point
+    if problem.is_float32 or any(array.itemsize < 8 for array in point.values()):
+        return False  # One short step would be lost in rounding.
+    loss = float(problem.loss({name: array.copy("K") for name, array in point.items()}))
+    claim = problem.gradient({name: array.copy("K") for name, array in point.items()})
+    moves = {n: typical_size(a) * random_signs(a.size).reshape(a.shape) for n, a in point.items()}
+    terms = {name: claim[name].ravel() * move.ravel() for name, move in moves.items()}
+    sizes = {name: norm(term) for name, term in terms.items()}
+    least = min(filter(None, sizes.values()), default=0.0)
+    steps = {name: STEP * least / size if size else STEP for name, size in sizes.items()}
+    moved = {name: np.asarray(a + steps[name] * moves[name]) for name, a in point.items()}
+    expected = sum(steps[name] * float(term.sum()) for name, term in terms.items())
+    return abs(float(problem.loss(moved)) - loss - expected) < SCREENED * STEP * least
+
+
+def _as_far_as_safe(problem: Problem, lively: Arrays) -> Arrays | None:
+    """Go as far toward lively values as the loss allows.
+
+    Weights may be small because the data is large. Larger ones would then saturate the units,
+    where a loss's clipping or epsilon takes over, and where its author never meant to go. So a
+    loss that is far from zero at tiny weights, as a cross-entropy is, may at most double.
+    """
+    evaluator, start = Evaluator(problem), problem.point
+
+    def loss_at(point: Arrays) -> float:
+        return abs(evaluator.loss_at(evaluator.flatten(point)))
+
+    loss, doubled = loss_at(start), loss_at({**start, **{n: 2 * start[n] for n in lively}})
+    limit = 2 * loss if doubled < 1.5 * loss else math.inf
+    points = (_towards(start, lively, share) for share in SHARES)
+    return next((point for point in points if loss_at(point) < limit), None)
+
+
+def _has_same_claim(problem: Problem, point: Arrays) -> bool:
+    """A gradient that was computed beforehand speaks for one point only."""
+    first, second = (
+        Evaluator(replace(problem, point=p)).evaluate()[1] for p in (problem.point, point)
+    )
+    return all(np.array_equal(first[name], second[name]) for name in first)

@@ -1,0 +1,148 @@
+"""Save everything that some objects can reach, and put back whatever has changed since."""
+
+import array as stdlib_array
+import functools
+import math
+import operator
+import random
+from collections import deque
+from collections.abc import Callable, MutableMapping
+from types import FunctionType
+
+import numpy as np
+
+from ..numerics import Array
+from . import pandas, torch
+from .parts import Holder, Parts, items
+from .walk import walk
+
+ROOM = 2**24  # A check begins by copying at most this many bytes of the user's arrays.
+
+type Undo = Callable[[], object]
+
+
+class Snapshot:
+    """The state of all that the `roots` reach, and of the global random generators.
+
+    Arrays are copied, the nearest first, as long as they fit in `room` bytes. Those that do not
+    are made read-only until `release`, so a large data set costs nothing and still cannot change.
+    """
+
+    def __init__(self, *roots: object, room: float = math.inf) -> None:
+        self.objects: list[object] = []
+        self.locked: list[Array] = []
+        self._undos: list[Undo] = []
+        for _, node, holders in walk((*roots, *_global_generators())):
+            self.objects.append(node)
+            self._undos += filter(None, map(_saved_holder, holders))
+            if not isinstance(node, np.ndarray):
+                self._undos += filter(None, [_saved_state(node)])
+            elif node.flags.writeable:
+                if node.nbytes > room and _can_unlock(node):
+                    self.locked.append(node)
+                else:
+                    room -= node.nbytes
+                    self._undos.append(_saved_array(node))
+
+    def lock(self) -> None:
+        for array in self.locked:
+            array.flags.writeable = False
+
+    def release(self) -> None:
+        # A view can become writable only after the array that it looks into.
+        for array in sorted(self.locked, key=_depth):
+            array.flags.writeable = True
+
+    def restore(self) -> None:
+        """Put back what has changed, and write to nothing else. This may be done many times."""
+        for undo in self._undos:
+            undo()
+
+
+def is_generator(value: object) -> bool:
+    kinds = (np.random.Generator, np.random.BitGenerator, np.random.RandomState, random.Random)
+    return isinstance(value, kinds) or torch.is_generator(value)
+
+
+def _global_generators() -> list[object]:
+    # Each of these two functions is a method of its module's hidden generator.
+    return [random.random, np.random.random, *torch.global_generators()]
+
+
+def _saved_holder(holder: Holder) -> Undo | None:
+    if isinstance(holder, MutableMapping):
+        return functools.partial(_refill_mapping, holder, dict(items(holder)))
+    if isinstance(holder, list | deque):
+        return functools.partial(_refill_sequence, holder, list(holder))
+    return None
+
+
+def _are_same(now: Holder, before: Holder) -> bool:
+    return len(now) == len(before) and all(map(operator.is_, now, before, strict=True))
+
+
+def _refill_mapping(holder: Holder, before: Parts) -> None:
+    now = dict(items(holder))
+    if _are_same(now.values(), before.values()) and list(now) == list(before):
+        return
+    for key in now.keys() - before.keys():
+        del holder[key]
+    for key, value in before.items():
+        if key not in now or now[key] is not value:
+            holder[key] = value
+    if isinstance(holder, dict) and list(holder) != list(before):
+        for key in before:  # Putting each key back at the end restores their order.
+            holder[key] = holder.pop(key)
+
+
+def _refill_sequence(holder: list[object] | deque[object], before: list[object]) -> None:
+    if not _are_same(holder, before):
+        holder.clear()
+        holder.extend(before)
+
+
+def _saved_array(array: Array) -> Undo:
+    before = np.array(array)
+
+    def restore() -> None:
+        if array.shape != before.shape:
+            array.resize(before.shape, refcheck=False)
+        # Bytes are compared, because NaN is not equal to itself.
+        if np.asarray(array).tobytes() != before.tobytes():
+            array.flags.writeable = True
+            np.copyto(np.asarray(array), before)
+
+    return restore
+
+
+def _saved_state(node: object) -> Undo | None:
+    """Save what an object keeps apart from its parts, such as a generator's position."""
+    if type(node) in (dict, list, tuple, FunctionType, type):
+        return None
+    if isinstance(node, np.random.Generator):
+        node = node.bit_generator
+    if isinstance(node, np.random.BitGenerator):
+        return functools.partial(setattr, node, "state", node.state)
+    if isinstance(node, np.random.RandomState):
+        return functools.partial(node.set_state, node.get_state(legacy=False))
+    if isinstance(node, random.Random) and not isinstance(node, random.SystemRandom):
+        return functools.partial(node.setstate, node.getstate())
+    if isinstance(node, set):
+        members = set(node)
+        return lambda: node.symmetric_difference_update(node ^ members)
+    if isinstance(node, bytearray | stdlib_array.array):
+        return functools.partial(operator.setitem, node, slice(None), node[:])
+    return pandas.saved(node) if pandas.owns(node) else torch.saved(node)
+
+
+def _can_unlock(array: Array) -> bool:
+    """NumPy refuses to set the flag on some arrays, such as those that borrow a tensor's memory."""
+    try:
+        array.flags.writeable = True
+    except ValueError:
+        return False
+    return True
+
+
+def _depth(array: Array) -> int:
+    return 1 + _depth(array.base) if isinstance(array.base, np.ndarray) else 0
