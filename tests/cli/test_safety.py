@@ -69,7 +69,7 @@ def test_drafts_of_killed_runs_do_not_pile_up(tmp_path):
 
 
 def test_the_exit_status_does_not_depend_on_the_code_page(tmp_path, monkeypatch):
-    source = "params, loss, grad = {'θ': 1.0}, lambda p: p['θ'], lambda p: p"
+    source = "params, loss, grad = {'θ': 1.0}, lambda p: p['θ'], lambda p: {'θ': 1.0}"
     (tmp_path / "mine.py").write_text(source, "utf-8")
     monkeypatch.setenv("PYTHONIOENCODING", "cp1251")
     done = python("-m", "twinprop", "check", "mine.py")
