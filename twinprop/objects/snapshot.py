@@ -37,12 +37,12 @@ class Snapshot:
             self._undos += filter(None, map(_saved_holder, holders))
             if not isinstance(node, np.ndarray):
                 self._undos += filter(None, [_saved_state(node)])
-            elif node.flags.writeable:
-                if node.nbytes > room and _can_unlock(node):
-                    self.locked.append(node)
+            elif (array := memory_of(node)).flags.writeable:
+                if array.nbytes > room and array is node and _can_unlock(array):
+                    self.locked.append(array)
                 else:
-                    room -= node.nbytes
-                    self._undos.append(_saved_array(node))
+                    room -= array.nbytes
+                    self._undos.append(_saved_array(array))
 
     def lock(self) -> None:
         for array in self.locked:
@@ -57,6 +57,18 @@ class Snapshot:
         """Put back what has changed, and write to nothing else. This may be done many times."""
         for undo in self._undos:
             undo()
+
+
+def memory_of(array: Array) -> Array:
+    """Return the array itself, or the one behind it if it was made with as_strided.
+
+    Such a view may overlap itself, or even reach past its memory, so it is never written to.
+    """
+    base: object = array
+    while isinstance(base, np.ndarray):
+        base = base.base
+    behind = getattr(base, "base", None)
+    return memory_of(behind) if isinstance(behind, np.ndarray) else array
 
 
 def is_generator(value: object) -> bool:
@@ -109,7 +121,8 @@ def _saved_array(array: Array) -> Undo:
             array.resize(before.shape, refcheck=False)
         # Bytes are compared, because NaN is not equal to itself.
         if np.asarray(array).tobytes() != before.tobytes():
-            array.flags.writeable = True
+            if not array.flags.writeable:
+                array.flags.writeable = True
             np.copyto(np.asarray(array), before)
 
     return restore
