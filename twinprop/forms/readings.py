@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..checker.check import examine
 from ..checker.problem import Problem
 from ..lines.blame import name_lines
+from ..lines.numba import interpreted
 from ..report.report import Report
 from ..report.values import ArrayReport, Cause
 from .guard import Guard
@@ -72,4 +73,5 @@ def best(readings: Iterable[Reading]) -> Reading:
 
 def conclude(reading: Reading, guard: Guard) -> Report:
     """Finish a report by naming the suspect lines."""
-    return name_lines(reading.problem, reading.report, guard.budget)
+    with interpreted(guard.reached if reading.wrong else ()):
+        return name_lines(reading.problem, reading.report, guard.budget)

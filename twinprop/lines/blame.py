@@ -19,7 +19,7 @@ from .trace import Trace
 
 NO_SOURCE = (
     "No line is named, because the code is compiled or has no source. Run it as plain Python from "
-    "a file or a notebook: for numba, with NUMBA_DISABLE_JIT=1."
+    "a file or a notebook: for a jitclass, with NUMBA_DISABLE_JIT=1."
 )
 TOO_LARGE = "No line is named, because the run is too large to follow: try smaller arrays."
 NO_TIME = "No line is named, because the time ran out."

@@ -3,6 +3,7 @@
 import ast
 import gc
 import inspect
+import itertools
 import linecache
 import sys
 import threading
@@ -12,25 +13,33 @@ from contextlib import contextmanager
 from types import CodeType, FunctionType
 
 from ..objects.origin import is_users
+from .recorder import TooLarge
 from .sites import HOOK, Rewriter, Site
+
+MOST_JUMPS = 2_000_000  # Loops that numba usually compiles could take hours in Python.
 
 
 def functions_behind(run: Callable[[], object]) -> list[FunctionType]:
     """Run some code, and return the user's functions that it entered."""
     entered: dict[int, CodeType] = {}
 
-    thread, events = threading.get_ident(), sys.monitoring.events
+    thread, events, jumps = threading.get_ident(), sys.monitoring.events, itertools.count()
 
     def note(code: CodeType, offset: int) -> None:
         if threading.get_ident() == thread:
             entered[id(code)] = code
+
+    def count(code: CodeType, offset: int, destination: int) -> None:
+        if threading.get_ident() == thread and next(jumps) > MOST_JUMPS:
+            raise TooLarge
 
     # Debuggers and coverage tools have numbers of their own, so they go on undisturbed.
     tool = next(number for number in (4, 3, 5, 2, 1, 0) if not sys.monitoring.get_tool(number))
     sys.monitoring.use_tool_id(tool, "twinprop")
     try:
         sys.monitoring.register_callback(tool, events.PY_START, note)
-        sys.monitoring.set_events(tool, events.PY_START)
+        sys.monitoring.register_callback(tool, events.JUMP, count)
+        sys.monitoring.set_events(tool, events.PY_START | events.JUMP)
         run()
     finally:
         sys.monitoring.free_tool_id(tool)

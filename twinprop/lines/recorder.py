@@ -8,13 +8,14 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from types import CodeType
+from types import CodeType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from ..numerics import Array
 from ..objects.arrays import as_floats, like
+from ..objects.origin import class_origin
 from .sites import Site
 
 Key = tuple[int, int]  # a site's number, and how often it had run before
@@ -89,6 +90,13 @@ class Recorder:
             self._note(self._events, key, value)
         return value
 
+    def packs(self, function: object) -> bool:
+        """Is this a class that holds its arguments, such as dict or a dataclass?"""
+        is_container = isinstance(function, type) and issubclass(
+            function, dict | list | tuple | SimpleNamespace
+        )
+        return is_container or (isinstance(function, type) and class_origin(function) == "user")
+
     def copied(self, value: object) -> object:
         """Return the same numbers in memory of their own, which later lines may overwrite."""
         if (array := as_floats(value)) is None:
@@ -119,8 +127,7 @@ class Recorder:
         array = self._floats(site, value)
         if array is None or array.shape != nudge.shape:
             return value
-        is_in_place = site.is_update and site.role == "result"
-        if is_in_place and not isinstance(value, float | np.generic | list):
+        if site.is_in_place and not isinstance(value, float | np.generic | list):
             # Other variables may hold this same array, and they must see the nudge too.
             value += like(value)(nudge.astype(array.dtype))
             return value

@@ -4,6 +4,7 @@ import ast
 import copy
 import itertools
 import math
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from .suspects import Rank, Suspect
 from .trace import Trace, changed
 
 MOST_LINES, MOST_TRIES = 5, 300
+PRIVATE = re.compile(r"\b__\w+\b(?<!__)")  # In class Tanh, __h is short for _Tanh__h.
 OPPOSITES: dict[type, type] = {
     ast.Add: ast.Sub,
     ast.Sub: ast.Add,
@@ -48,7 +50,10 @@ def find_repair(
         # If `d = p` became `d = y`, a later `d -= y` would zero the user's labels. So what we put
         # into their code is always a copy.
         copied = ast.Call(ast.Name(COPY), [new])
-        code = compile(_swapped(target.site.node, old, copied), "<repair>", "eval")
+        text = _swapped(target.site.node, old, copied)
+        code = compile(
+            PRIVATE.sub(rf"_{target.site.class_name.lstrip('_')}\g<0>", text), "<repair>", "eval"
+        )
         try:
             claimed = trace.recorder.run(trace.evaluator.evaluate, {}, {target.key[0]: code})[1]
             mended = all(_mends(claimed[n], report.arrays[n]) for n in report.named("wrong"))

@@ -1,4 +1,8 @@
-"""Rewrite a module's syntax tree so that every value in a function passes through a hook."""
+"""Rewrite a module's syntax tree so that every value in a function passes through a hook.
+
+The line `dz = dh * slope` becomes `dz = hook.see(0, hook.see(1, dh) * hook.see(2, slope))`. Each
+number stands for a `Site`. The hook returns the value, so the function works as before.
+"""
 
 import ast
 import builtins
@@ -11,7 +15,6 @@ import numpy as np
 
 HOOK = "<twinprop's hook>"  # a constant that stands for the recorder in compiled code
 GRADIENT_NAME = re.compile(r"d(?!ata|im|iff|ist|rop|en|ec|t$)\w.*|.*(grad|delta|err).*|up\w*", re.I)
-CONTAINER = re.compile(r"dict|(\w+\.)*[A-Z]\w*")  # such as a NamedTuple or dataclass
 STORING_METHODS = ("append", "insert", "at", "add_", "sub_", "copy_")
 ARITHMETIC = re.compile(r"(.*\.)?(dot|matmul|einsum|outer|tensordot|multiply|divide|sum|mean)")
 Role = Literal["result", "part", "term", "whole"]
@@ -33,6 +36,7 @@ class Site:
     scope: ast.FunctionDef | None  # as it was written
     name: str = ""  # what a result is assigned to
     result: Site | None = None  # that a part goes into
+    class_name: str = ""  # Inside a class, Python spells a private name such as __x otherwise.
 
     @property
     def is_load(self) -> bool:
@@ -43,6 +47,11 @@ class Site:
     @property
     def is_update(self) -> bool:
         return isinstance(self.statement, ast.AugAssign)
+
+    @property
+    def is_in_place(self) -> bool:
+        """Is this result written into an array that other variables may hold too?"""
+        return self.role == "result" and (self.is_update or _out(self.node) is not None)
 
     @property
     def is_arithmetic(self) -> bool:
@@ -96,6 +105,13 @@ class Rewriter(ast.NodeTransformer):
     def __init__(self, file: str, sites: list[Site]) -> None:
         self.file, self.sites = file, sites
         self._scope: ast.FunctionDef | None = None
+        self._class_name = ""
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
+        outer, self._class_name = self._class_name, node.name
+        self.generic_visit(node)
+        self._class_name = outer
+        return node
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         outer, self._scope = self._scope, copy.deepcopy(node)
@@ -116,13 +132,26 @@ class Rewriter(ast.NodeTransformer):
 
     visit_AnnAssign = visit_Return = visit_Assign
 
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> ast.AST:
+        if self._scope:
+            node.value = self._results(node.value, node, node.target)
+        return node
+
     def visit_Expr(self, node: ast.Expr) -> ast.AST:
-        """In out.append(value) and np.add.at(out, index, value), the last argument is a result."""
-        call = node.value
-        if not (self._scope and isinstance(call, ast.Call) and call.args):
-            return self.generic_visit(node)
-        if getattr(call.func, "attr", "") in STORING_METHODS:
-            call.args[-1] = self._results(call.args[-1], node)
+        """A line that assigns nothing may yield a value, write it with out=, or pass it on."""
+        value = node.value
+        if self._scope and isinstance(value, ast.Yield) and value.value:
+            value.value = self._results(value.value, node)
+        elif self._scope and (out := _out(value)):
+            node.value = self._results(value, node, out)
+        elif self._scope and isinstance(value, ast.Call):
+            is_storing = getattr(value.func, "attr", "") in STORING_METHODS
+            for n, argument in enumerate(value.args):
+                is_stored = is_storing and argument is value.args[-1]
+                if is_stored or isinstance(argument, ast.BinOp | ast.UnaryOp | ast.Call):
+                    value.args[n] = self._results(argument, node)
+        else:
+            self.generic_visit(node)
         return node
 
     def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt]:
@@ -154,10 +183,10 @@ class Rewriter(ast.NodeTransformer):
             ]
         elif isinstance(node, ast.Dict):
             node.values = [self._results(value, statement) for value in node.values]
-        elif isinstance(node, ast.Call) and CONTAINER.fullmatch(ast.unparse(node.func)):
-            node.args = [self._results(argument, statement) for argument in node.args]
-            for keyword in node.keywords:
-                keyword.value = self._results(keyword.value, statement)
+        elif (
+            isinstance(node, ast.Call) and _is_dotted_name(node.func) and node.args + node.keywords
+        ):
+            return self._container_or_result(node, statement, target)
         elif isinstance(node, ast.DictComp) and node.value is None:  # {**part for part in parts}
             node.key = self._results(node.key, statement)
         elif isinstance(node, ast.DictComp | ast.Starred) and node.value:
@@ -165,9 +194,29 @@ class Rewriter(ast.NodeTransformer):
         elif isinstance(node, ast.Lambda):
             self.visit_Lambda(node)
         else:
-            result = self._site(node, "result", statement, ast.unparse(target) if target else "")
-            return self._hooked(self._inside(node, result), result)
+            return self._result(node, statement, target)
         return node
+
+    def _result(self, node: ast.expr, statement: ast.AST, target: ast.expr | None) -> ast.expr:
+        result = self._site(node, "result", statement, ast.unparse(target) if target else "")
+        return self._hooked(self._inside(node, result), result)
+
+    def _container_or_result(
+        self, node: ast.Call, statement: ast.AST, target: ast.expr | None
+    ) -> ast.expr:
+        """Only running f(a, b) shows whether it computes a value, or packs a and b into a class."""
+        packing = copy.deepcopy(node)
+        for n, argument in enumerate(packing.args):
+            if isinstance(argument, ast.GeneratorExp):
+                argument.elt = self._results(argument.elt, statement)
+            else:
+                packing.args[n] = self._results(argument, statement)
+        for keyword in packing.keywords:
+            keyword.value = self._results(keyword.value, statement)
+        test = ast.Call(ast.Attribute(ast.Constant(HOOK), "packs"), [copy.deepcopy(node.func)])
+        return ast.copy_location(
+            ast.IfExp(test, packing, self._result(node, statement, target)), node
+        )
 
     def _parts(self, node: ast.expr, result: Site, is_term: bool = False) -> ast.expr:
         values = ast.BinOp | ast.UnaryOp | ast.Call | ast.Name | ast.Subscript | ast.Attribute
@@ -194,6 +243,10 @@ class Rewriter(ast.NodeTransformer):
                 node.func.value = self._parts(node.func.value, result)
         elif isinstance(node, ast.Subscript | ast.Attribute):
             node.value = self._inside(node.value, result)
+        elif isinstance(node, ast.Compare):
+            node.left = self._parts(node.left, result)
+        elif isinstance(node, ast.NamedExpr):
+            self.visit_NamedExpr(node)
         elif isinstance(node, ast.IfExp):
             node.body, node.orelse = (self._parts(n, result) for n in (node.body, node.orelse))
         elif isinstance(node, ast.Tuple | ast.List):
@@ -224,6 +277,7 @@ class Rewriter(ast.NodeTransformer):
                 self._scope,
                 name,
                 result,
+                self._class_name,
             )
         )
         return self.sites[-1]
@@ -232,6 +286,18 @@ class Rewriter(ast.NodeTransformer):
         number = next(n for n in range(len(self.sites) - 1, -1, -1) if self.sites[n] is site)
         see = ast.Attribute(ast.Constant(HOOK), "see", ast.Load())
         return ast.copy_location(ast.Call(see, [ast.Constant(number), node], []), node)
+
+
+def _out(node: ast.expr) -> ast.expr | None:
+    """Return c, if this is a call such as np.add(a, b, out=c)."""
+    keywords = node.keywords if isinstance(node, ast.Call) else []
+    return next((keyword.value for keyword in keywords if keyword.arg == "out"), None)
+
+
+def _is_dotted_name(node: ast.expr) -> bool:
+    return isinstance(node, ast.Name) or (
+        isinstance(node, ast.Attribute) and _is_dotted_name(node.value)
+    )
 
 
 def _as_list(nodes: ast.stmt | list[ast.stmt]) -> list[ast.stmt]:
