@@ -17,7 +17,8 @@ except ImportError:
 __all__ = ["LITERAL", "Figure", "MaxNLocator", "PercentFormatter", "check_plot", "saved"]
 
 FORMATS = (".png", ".svg", ".pdf")
-LITERAL: Any = {"parse_math": False}  # a $ in a user's name is not a formula
+MARK = "Drawn by twinprop"  # Every saved plot has this in its metadata, so --plot knows its own.
+LITERAL: Any = {"parse_math": False}  # A $ in a user's name is not a formula.
 
 
 class Figure(matplotlib.figure.Figure):
@@ -40,6 +41,7 @@ def saved(figure: Figure, path: PathName | None) -> Figure:
         check_plot(path)
         form = Path(path).suffix[1:].lower()
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph")  # a user's name that the font cannot spell
-            replace(path, lambda file: figure.savefig(file, format=form, dpi=110))
+            warnings.filterwarnings("ignore", "Glyph")  # The font may lack a user's letters.
+            marked = {"Creator": MARK}
+            replace(path, lambda file: figure.savefig(file, format=form, dpi=110, metadata=marked))
     return figure

@@ -14,7 +14,7 @@ from zipfile import BadZipFile
 from .errors import InputError, printable
 
 PathName = str | os.PathLike[str]
-MOST_BYTES = 2**31  # of pixels in one file: 2.7 million digits, or 45 times MNIST
+MOST_BYTES = 2**31  # A file may hold this many pixels: 2.7 million digits, or 45 times MNIST.
 MOST_TEXT = 4 * MOST_BYTES
 
 
@@ -69,11 +69,11 @@ def replace(path: PathName, write: Callable[[IO[bytes]], object]) -> None:
     prefix = f".twinprop-{zlib.crc32(os.fsencode(target.name)):08x}-"
     draft = target.with_name(prefix + os.urandom(4).hex())
     with _faults(path, "written"):
-        for left in target.parent.glob(prefix + "*"):  # by a run that was killed
+        for left in target.parent.glob(prefix + "*"):  # A run that was killed leaves its draft.
             with suppress(OSError):
                 left.unlink()
         try:
-            while not draft.exists():  # again, if a run beside this one cleared it away
+            while not draft.exists():  # A run beside this one may clear the draft away.
                 with draft.open("xb") as file:
                     write(file)
                     file.flush()
@@ -95,7 +95,7 @@ def _target(path: PathName) -> Path:
     with _faults(path, "written"):
         target = Path(os.path.realpath(expanded(path)))
         with suppress(FileNotFoundError):
-            target.stat()  # fails for a name that is too long
+            target.stat()  # This fails for a name that is too long.
         if (target.exists() and not target.is_file()) or os.fspath(path).endswith(os.sep):
             raise fault(path, "is a folder or a device: name a file")
     return target

@@ -40,8 +40,10 @@ def test_plot_replaces_a_plot_and_nothing_else(run, tmp_path, name):
     pytest.importorskip("matplotlib")
     (tmp_path / "mine.py").write_text("params, loss, grad = 1.0, abs, lambda p: 1.0")
     assert [run("check", "mine.py", "--plot", name)[0] for _ in range(2)] == [0, 0]
-    (tmp_path / name).write_text("mine")
-    assert "is not a plot" in run("check", "mine.py", "--plot", name)[2]
+    pytest.importorskip("matplotlib.figure").Figure().savefig(name)
+    theirs = (tmp_path / name).read_bytes()
+    assert "is not a plot by twinprop" in run("check", "mine.py", "--plot", name)[2]
+    assert (tmp_path / name).read_bytes() == theirs
 
 
 def test_a_closed_pipe_does_not_cost_the_model():

@@ -124,6 +124,25 @@ def test_what_the_reader_changes_it_notes(scratch, digits, form):
     assert words in " ".join(found.notes)
 
 
+@pytest.mark.parametrize(
+    ("gain", "offset"),
+    [(1.001 / 255, 0), (1.1 / 255, 0), (3.25 / 255, 0), (100 / 255, 0), (-0.4, 120), (0.6, 100)],
+)
+def test_other_scales_and_backgrounds_come_out_alike(scratch, digits, gain, offset):
+    found = read(scratch, text(scaled(table(digits), gain, offset)))
+    assert np.abs(found.pixels.astype(int) - digits.pixels).max() < 45
+    assert not found.pixels[digits.pixels == 0].any()
+    assert found.notes
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_an_index_is_not_taken_for_the_labels_of_a_short_file(scratch, digits, start):
+    found = read(scratch, text([n, *row] for n, row in enumerate(digits.pixels[:5], start)))
+    assert_same(found, digits.pixels[:5], None)
+    with pytest.raises(InputError, match="dropped as an index"):
+        found.required_labels()
+
+
 def test_row_names_that_the_header_leaves_out(scratch, digits):
     rows = [["label", *NAMES], *([f"r{n}", *r] for n, r in enumerate(table(digits)))]
     assert_same(read(scratch, text(rows, " ")), digits.pixels, digits.labels)
@@ -167,6 +186,13 @@ def edited(row, column, value):
         (edited(1, 5, []), "row 1: is too short"),
         (edited(7, 5, [0, 0]), "row 7: is too long"),
         (edited(9, 5, [300]), "row 9: .* 300 is not"),
+        (edited(9, 5, [1000]), "row 9: .* 1000 is not"),
+        (lambda rows: text([*rows[:3], [*rows[3], 0], rows[4][:-1]]), "row 4: is too long"),
+        (lambda rows: text([*rows, *scaled(rows[1:2], 1 / 256)]), "row 13: .* one scale"),
+        (lambda rows: b"MATLAB 5.0 MAT-file" + bytes(200), "s: is a MATLAB file"),
+        (lambda rows: b"\x89HDF\r\n" + bytes(200), "s: is an HDF5 file"),
+        (lambda rows: b"PAR1" + bytes(200), "s: is a Parquet"),
+        (lambda rows: b"SQLite format 3" + bytes(200), "s: is not plain text"),
         (edited(9, 5, [-1]), "row 9: .* -1 is not"),
         (edited(9, 0, [2.5]), "row 9: a label of 2.5"),
         (edited(9, 5, ["nan"]), "row 9: .* nan is not"),

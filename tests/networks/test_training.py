@@ -32,6 +32,19 @@ def test_all_engines_give_the_same_model(few, network, widths):
     assert_close(others, [first, first], 1e-11)
 
 
+def test_two_files_joined_are_shuffled(bundled):
+    joined = bundled.train.rows(np.argsort(bundled.train.labels >= 5, kind="stable"))
+    run = train("three-layer", bundled._replace(train=joined), widths=[50], epochs=2)
+    assert run.test_accuracy > 0.85
+
+
+def test_labels_that_take_turns_are_all_watched_and_not_shuffled(bundled):
+    each = [np.resize(np.flatnonzero(bundled.train.labels == n), 1000) for n in range(10)]
+    run = train("gamma-theta", (bundled.train.rows(np.ravel(each, "F")), None), epochs=3)
+    assert run.confusion.sum(axis=1).min() > 2000
+    assert run.notes == ["There are no test digits, so there is no test accuracy."]
+
+
 def test_sorted_rows_are_shuffled(bundled):
     ordered = bundled.train.rows(np.argsort(bundled.train.labels))
     run = train("three-layer", bundled._replace(train=ordered), widths=[30], epochs=1)

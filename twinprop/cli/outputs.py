@@ -8,8 +8,7 @@ from ..files import check_writable, expanded, fault, first_bytes, reading
 lazy from .. import figures
 lazy from ..networks.model import load_model
 
-# Matplotlib's PNG and SVG files have the first mark near their start, and its PDFs the second.
-PLOT_MARKS = (b"Matplotlib", b"%\xac\xdc \xab\xba")
+LARGEST_PLOT = 2**25  # A PDF keeps its metadata at the end, so we search this many bytes.
 
 
 def check_out(out: str, plot: Path | None) -> None:
@@ -27,10 +26,10 @@ def check_plot(plot: Path, inputs: Sequence[str] = ()) -> None:
     figures.check_plot(plot)
     if _holds_anything(path := expanded(plot)):
         with reading(path) as file:
-            start = first_bytes(file, 1024)
+            is_ours = figures.MARK.encode() in first_bytes(file, LARGEST_PLOT)
         is_input = path.resolve() in [expanded(name).resolve() for name in inputs]
-        if is_input or not any(mark in start for mark in PLOT_MARKS):
-            raise fault(plot, "exists and is not a plot: choose another --plot")
+        if is_input or not is_ours:
+            raise fault(plot, "exists and is not a plot by twinprop: choose another --plot")
 
 
 def _holds_anything(path: Path) -> bool:

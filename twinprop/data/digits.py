@@ -3,29 +3,30 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..files import fault
-from .pixels import Bytes, as_pixels, upright
+from .pixels import Bytes, Numbers, as_pixels, upright
 
 
 @dataclass(frozen=True, eq=False)
 class Digits:
-    pixels: Bytes  # one row an image
+    pixels: Bytes  # Each row is an image.
     labels: Bytes | None
     source: str
-    notes: tuple[str, ...] = ()  # whatever the reader decided that the user should know
+    notes: tuple[str, ...] = ()  # These tell the user what the reader decided.
     is_picture: bool = False
 
     def required_labels(self) -> Bytes:
         if self.labels is None:
-            raise fault(self.source, "has no labels, so it serves only for predicting")
+            cause = "has no labels, so it serves only for predicting"
+            raise fault(self.source, ". ".join([cause, *self.notes]))
         return self.labels
 
-    def rows(self, index: slice | NDArray[np.bool_]) -> Digits:
+    def rows(self, index: slice | NDArray[np.bool_ | np.intp]) -> Digits:
         labels = None if self.labels is None else self.labels[index]
         return replace(self, pixels=self.pixels[index], labels=labels)
 
@@ -36,8 +37,8 @@ class Data(NamedTuple):
 
 
 def make_digits(
-    images: NDArray[Any],
-    labels: NDArray[Any] | None,
+    images: Numbers,
+    labels: Numbers | None,
     path: Path,
     part: str = "",
     rows: Sequence[int] | None = None,
@@ -62,5 +63,5 @@ def make_digits(
     return Digits(pixels, labels, source, tuple(notes))
 
 
-def are_digits(values: NDArray[Any]) -> NDArray[np.bool_]:
+def are_digits(values: Numbers) -> NDArray[np.bool_]:
     return np.isin(values, np.arange(10.0))

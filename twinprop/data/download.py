@@ -30,7 +30,7 @@ def fetch_mnist() -> Path:
     for name in CHECKSUMS:
         try:
             cache.fetch(name)
-        except OSError as error:  # as all of requests' errors are
+        except OSError as error:  # All of requests' errors are OSErrors.
             raise InputError(
                 printable(
                     f"{name} could not be downloaded from {mirror} to {cache.abspath}: {error}. "

@@ -22,11 +22,11 @@ class Line(NamedTuple):
 
 
 class Layout(NamedTuple):
-    delimiter: str | None  # None is any run of spaces
-    first: int  # the number of lines above the first image
+    delimiter: str | None  # None stands for any run of spaces.
+    first: int  # This many lines lie above the first image.
     width: int
-    columns: list[int]  # those to keep, in order
-    names_label: bool  # if so, the label is the first of `columns`
+    columns: list[int]  # These are kept, in this order.
+    names_label: bool  # If it does, the label is the first of `columns`.
     notes: list[str]
 
 
@@ -48,8 +48,8 @@ def find_layout(path: Path, head: list[Line], pixels: int | None) -> Layout:
     names = [cell.lstrip("# ") for cell in table[first - 1]] if first else []
     starts = [cells[0] for cells in table[first:]]
     never_repeats = len(set(starts)) == len(starts)
-    if len(names) == width - 1 and never_repeats and len(starts) > 1:  # as R writes row names
-        names.insert(0, "")
+    if len(names) == width - 1 and never_repeats and len(starts) > 1:
+        names.insert(0, "")  # R writes no name above its row names.
     if len(names) == width:
         labels, others, notes = _named_columns(path, head[first - 1].row, names, pixels)
         return Layout(delimiter, first, width, labels + others, bool(labels), notes)
@@ -57,20 +57,29 @@ def find_layout(path: Path, head: list[Line], pixels: int | None) -> Layout:
         cause = f"the header has {len(names)} columns, but the rows have {width}"
         raise fault(path, cause, head[first - 1].row)
 
-    notes = [f"The text above row {head[first].row} of {path} was skipped as a title."] * (
-        first > 0
-    )
-    all_text = len(starts) > 1 and all(number(cell) is None for cell in starts)
-    no_labels = len(starts) > 10 or all_text  # ten digits cannot fill more rows without a repeat
+    notes = []
+    if first > 0:
+        notes.append(f"The text above row {head[first].row} of {path} was skipped as a title.")
     has_index = never_repeats and (
-        is_image(width - 2, pixels) or (no_labels and is_image(width - 1, pixels))
+        is_image(width - 2, pixels) or (is_image(width - 1, pixels) and _is_index(starts))
     )
     if has_index:
-        notes.append(f"The first column of {path} never repeats: dropped as an index.")
+        notes.append(
+            f"The first column of {path} never repeats: dropped as an index. "
+            "If it holds the labels, add a header that calls it 'label'."
+        )
     elif width > 200 and not pixels and any(is_image(width - n, None) for n in (2, 3)):
         cause = "has more columns than a label and a square image: add a header that names them"
         raise fault(path, cause)
-    return Layout(delimiter, first, width, list(range(has_index, width)), False, notes)
+    return Layout(delimiter, first, width, list(range(1 if has_index else 0, width)), False, notes)
+
+
+def _is_index(cells: list[str]) -> bool:
+    """Tell row names from labels, in a column that never repeats."""
+    numbers, count = [number(cell) for cell in cells], len(cells)
+    counts_up = numbers in (list(range(count)), list(range(1, count + 1)))
+    # Ten digits cannot fill more than ten rows without a repeat.
+    return count > 10 or (count > 1 and (counts_up or set(numbers) == {None}))
 
 
 def _named_columns(

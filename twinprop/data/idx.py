@@ -16,7 +16,7 @@ from .pixels import Bytes
 
 NAME = re.compile(r"(.*)(images|labels)[-._]idx\d[-._]ubyte(\.gz)?", re.IGNORECASE)
 PARTS = {"train": ("train",), "test": ("t10k", "test")}
-DEEPEST = 2  # folders between the one named and the files, as in torchvision's MNIST/raw
+DEEPEST = 2  # The files may lie this many folders down, as in torchvision's MNIST/raw.
 
 
 def read_idx(path: Path, file: IO[bytes]) -> Bytes:
@@ -31,7 +31,7 @@ def read_idx(path: Path, file: IO[bytes]) -> Bytes:
     refuse_if_large(path, size)
     if not size:
         raise fault(path, f"is empty: its header gives the shape {shape}")
-    data = bytearray()  # grows with what is really there, not with what the header claims
+    data = bytearray()  # It grows with what is really there, whatever the header claims.
     while len(data) <= size and (piece := file.read(2**20)):
         data += piece
     if len(data) < size:

@@ -5,21 +5,21 @@ import tokenize
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 from zipfile import ZipFile
 
 import numpy as np
 from numpy.lib import format as npy
-from numpy.typing import NDArray
 
 from ..errors import InputError
 from ..files import fault, first_bytes, refuse_if_large
 from .digits import Digits, make_digits
+from .pixels import Numbers
 
 
 def read_arrays(
     path: Path, file: IO[bytes], names: Container[str] | None = None
-) -> dict[str, NDArray[Any]]:
+) -> dict[str, Numbers]:
     """Read all arrays or the named ones, never a pickle, and only once their sizes are known."""
     if not first_bytes(file).startswith(b"PK"):
         raise fault(path, "is not an .npz file")

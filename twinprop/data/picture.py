@@ -1,129 +1,199 @@
 """A drawn or photographed digit, made to look like one of MNIST's.
 
-MNIST fits each digit into 20 by 20 pixels, and puts its centre of mass in the middle of 28 by 28.
+We even out the light, and refuse whatever is not one figure on a plain background. As in MNIST,
+the figure is then fitted into 20 by 20 pixels, with its centre of mass in the middle of 28 by 28.
 """
 
 import math
+import struct
 import warnings
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from PIL import Image, ImageFilter, ImageOps
 
+from ..errors import InputError
 from ..files import fault
 from .digits import Digits
 
-Grey = NDArray[np.float32]
+type Grey = NDArray[np.float32]
 
 MOST_PIXELS = 80_000_000
-PAGE = 1024  # larger pictures are first reduced to this many pixels a side
-COARSE = 48  # cells a side, on which the lighting is found and marks are grouped
-FAINTEST = 20  # grey levels between paper and ink, below which a page is blank
-SPECK = 0.15  # a mark with less than this share of the largest one's ink is dirt
-STROKE = 0.11  # the width of MNIST's strokes over the height of its digits
+PAGE = 1024  # A larger picture is first reduced to this many pixels a side.
+CELLS = 48  # Strokes are grouped into marks on a grid with this many cells along the longer side.
+FAINTEST = 20  # A stroke differs from the background by at least this many grey levels.
+SPECK = 0.15  # A mark with less than this share of the largest one's mass is dirt.
+STROKE = 0.11  # This is the width of MNIST's strokes over the height of its digits.
+CROP = "crop it to one digit, with a margin of plain background"
+
+# These limits are shares of a figure's longer side. Nearly all of MNIST keeps within them.
+LEAST_HEIGHT = 0.55  # The tallest mark is at least this tall.
+SECOND_HEIGHT = 0.25  # Any other mark, such as the loose top of a 5, is at most this tall.
+WIDEST_STROKE = 0.27
+LONGEST_OUTLINE = 8.0  # A square frame alone measures this, counting both sides of its line.
+FULLEST = 0.53  # The strokes cover at most this share of a square on that side.
 
 
 def read_picture(path: Path, file: IO[bytes], pixels: int) -> Digits:
     side = math.isqrt(pixels)
     if side**2 != pixels:
         raise fault(path, f"is a picture, but the model's {pixels} inputs are not a square")
-    ink = _ink(_grey(path, file))
-    if (strongest := _blurred(ink).max()) < FAINTEST:
-        raise fault(path, "is blank: no ink stands out from the background")
-    # The faintest quarter is the paper's grain, and the darkest is all simply ink.
-    digit = _cropped(np.clip(2 * ink / strongest - 0.5, 0, 1))
-    return Digits(_framed(digit, side).reshape(1, -1), None, str(path), is_picture=True)
+    figure = _cropped(_strokes(path, _decoded(path, file)))
+    if flaw := _flaw(figure):
+        raise fault(path, f"{flaw}: {CROP}")
+    return Digits(_framed(figure, side).reshape(1, -1), None, str(path), is_picture=True)
 
 
-def _grey(path: Path, file: IO[bytes]) -> Grey:
-    """Decode the picture the right way up, as levels from 0 to 255."""
+def _decoded(path: Path, file: IO[bytes]) -> Grey:
+    """Return the picture the right way up, as levels from 0 to 255."""
     too_large = fault(path, f"is past the size limit of {MOST_PIXELS // 10**6} megapixels")
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(file) as stored:
             if math.prod(stored.size) > MOST_PIXELS:
                 raise too_large
             stored.draft("L", (PAGE, PAGE))
-            picture = ImageOps.exif_transpose(stored) or stored
-            if picture.mode[0] in "IF":  # 16 bits or floats, which convert() would clip
+            picture = ImageOps.exif_transpose(stored)
+            if picture.mode[0] in "IF":  # convert() would clip these 16-bit or float levels.
                 deep = np.asarray(picture, np.float32)
                 picture = Image.fromarray(deep * (255 / (deep.max() or 1)))
             picture = picture.convert("RGBA").convert("LA")
+    except InputError:
+        raise
     except Image.DecompressionBombError:
         raise too_large from None
-    except (OSError, SyntaxError, ValueError) as error:
-        if error is too_large:
-            raise
+    except OSError, SyntaxError, ValueError, TypeError, LookupError, struct.error:
         raise fault(path, "is a picture that is cut off or damaged") from None
     picture.thumbnail((PAGE, PAGE), Image.Resampling.BOX)
-    grey, alpha = (np.asarray(band, np.float32) for band in picture.split())
-    if np.median(alpha) < 128:  # on a clear background, whatever shows is ink
-        return alpha
-    return np.asarray(np.where(alpha < 128, np.median(grey[alpha >= 128]), grey))
+    if min(picture.size) < 3:
+        raise fault(path, "is too thin to hold a digit")
+
+    grey, alpha = (np.asarray(band, np.float32) / 255 for band in picture.split())
+    shown = np.median(grey[alpha >= alpha.max() / 2])
+    # If most of the picture is clear, the rest is the figure, and needs a contrasting background.
+    behind = shown if np.median(alpha) >= 0.5 else 1 - round(shown)
+    return np.asarray(255 * (alpha * grey + (1 - alpha) * behind), np.float32)
 
 
-def _ink(grey: Grey) -> Grey:
-    """Return how far each pixel stands out from the paper around it, in grey levels."""
-    smooth, paper = _blurred(grey), np.median(np.r_[grey[0], grey[-1], grey[:, 0], grey[:, -1]])
-    if paper - smooth.min() > smooth.max() - paper:
-        grey = 255 - grey
-    # A morphological opening removes strokes, and keeps shadows and the table around a page.
-    reach = COARSE // 4
-    coarse = np.pad(_resized(grey, (COARSE, COARSE), Image.Resampling.BOX), reach, "edge")
-    lighting = _spread(-_spread(-coarse, reach), reach + 1)[reach:-reach, reach:-reach]
-    ink: Grey = grey - _resized(lighting, grey.shape, Image.Resampling.BILINEAR)
-    return ink.clip(0)
+def _strokes(path: Path, grey: Grey) -> Grey:
+    """Return 1 on a stroke and 0 on the background, with levels between at a stroke's edge."""
+    size, smooth, is_blank = max(grey.shape), _blurred(grey), True
+    for background in _backgrounds(smooth):
+        contrast = np.abs(smooth - background).max()
+        steps = _dilated(background, size // 100 + 1) - _eroded(background, size // 100 + 1)
+        is_blank = is_blank and float(max(contrast, steps.max())) < FAINTEST
+        # Light changes gently, so a sharp step is part of a stroke, or the edge of some object.
+        if contrast >= FAINTEST and steps.max() < contrast / 3:
+            break
+    else:
+        if is_blank:
+            raise fault(path, "is blank: no stroke stands out from the background")
+        raise fault(path, f"has an edge, a border or a hard shadow: {CROP}")
+
+    # A dark pen takes away a share of the light, so it stands out less in a shadow.
+    is_dark = background.mean() > smooth.mean()
+    gain = -1 / (background + FAINTEST) if is_dark else 1
+    strongest = (gain * (smooth - background)).max()
+    # The faintest third is the paper's grain, and the strongest third is all simply stroke.
+    return np.asarray(np.clip(3 * gain * (grey - background) / strongest - 1, 0, 1))
 
 
-def _cropped(ink: Grey) -> Grey:
-    """Cut out the marks that make up the digit, leaving specks behind."""
-    cells = _resized(ink, (COARSE, COARSE), Image.Resampling.BOX)
-    near = _spread(cells, 1) > 0
-    marks, before = np.arange(1, cells.size + 1, dtype=np.float32).reshape(cells.shape) * near, None
-    while before is None or (marks != before).any():  # each mark takes its highest number
-        marks, before = _spread(marks, 1) * near, marks
-    masses = np.bincount(marks.astype(int).ravel(), cells.ravel())
-    kept = (masses >= SPECK * masses.max())[marks.astype(int)].astype(np.float32)
-    ink = ink * _resized(kept, ink.shape, Image.Resampling.NEAREST)
-    rows, columns = np.nonzero(ink)
-    return ink[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
+def _backgrounds(grey: Grey) -> Iterator[Grey]:
+    """Yield the picture without its strokes, for ever wider strokes, both dark and light."""
+    for part in 32, 16, 8, 4:
+        radius = max(grey.shape) // part + 1
+        padded, inside = np.pad(grey, radius, "edge"), slice(radius, -radius)
+        yield _eroded(_dilated(padded, radius), radius)[inside, inside]  # This is a closing.
+        yield _dilated(_eroded(padded, radius), radius)[inside, inside]  # This is an opening.
 
 
-def _framed(ink: Grey, side: int) -> NDArray[np.uint8]:
+def _marks(strokes: Grey, cells: int = CELLS) -> NDArray[np.intp]:
+    """Number the pixels, so that strokes which touch or nearly touch have the same number."""
+    shape = [math.ceil(n * cells / max(strokes.shape)) for n in strokes.shape]
+    near = _dilated(_resized(strokes, shape, Image.Resampling.BOX), 1) > 0
+    marks = np.where(near, np.arange(1, near.size + 1, dtype=np.float32).reshape(shape), 0)
+    # Each number spreads through its mark, until only the highest is left.
+    while ((spread := np.where(near, _dilated(marks, 1), 0)) != marks).any():
+        marks = spread
+    marks = _resized(marks, strokes.shape, Image.Resampling.NEAREST)
+    return np.where(strokes > 0, marks, 0).astype(np.intp)
+
+
+def _cropped(strokes: Grey) -> Grey:
+    """Cut out the marks that make up the figure, leaving specks behind."""
+    marks = _marks(strokes)
+    masses = np.bincount(marks.ravel(), strokes.ravel())
+    strokes = np.where(masses[marks] >= SPECK * masses.max(), strokes, 0)
+    rows, columns = np.nonzero(strokes)
+    return strokes[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
+
+
+def _flaw(figure: Grey) -> str | None:
+    """Say why a figure, cropped to its strokes, cannot be one digit."""
+    size, marks = max(figure.shape), _marks(figure)
+    heights = [(marks == mark).any(axis=1).sum() for mark in np.unique(marks[marks > 0])]
+    tallest, *others = sorted(heights, reverse=True)
+    is_scattered = len(np.unique(_marks(figure, CELLS // 3)[figure > 0])) > 1
+    if is_scattered or max(others, default=0) > SECOND_HEIGHT * size:
+        return "holds several marks"
+    if tallest < LEAST_HEIGHT * size:
+        return "holds a figure that is too wide for a digit"
+    if _outline(figure) > LONGEST_OUTLINE * size:
+        return "has more lines than a digit, as a frame or ruled paper has"
+    if figure.sum() > FULLEST * size**2 or _stroke_width(figure) > WIDEST_STROKE * size:
+        return "holds a solid patch, such as a sheet on a table"
+    return None
+
+
+def _framed(figure: Grey, side: int) -> NDArray[np.uint8]:
     """Thicken a thin pen to MNIST's, then scale and centre."""
-    outline = np.hypot(*np.gradient(np.pad(ink, 2))).sum()
-    lacking = STROKE * max(ink.shape) - 2 * ink.sum() / outline
-    radius = max(int(lacking / 2), 0)
-    ink = _spread(np.pad(ink, radius), radius)
+    radius = max(int((STROKE * max(figure.shape) - _stroke_width(figure)) / 2), 0)
+    figure = _dilated(np.pad(figure, radius), radius)
 
-    shape = [max(round(n * side * 20 / 28 / max(ink.shape)), 1) for n in ink.shape]
-    ink = np.maximum(_resized(ink, (shape[0], shape[1]), Image.Resampling.LANCZOS), 0)
-    centre = (np.average(at, weights=ink) for at in np.indices(ink.shape))
+    shape = [max(round(n * side * 20 / 28 / max(figure.shape)), 1) for n in figure.shape]
+    figure = np.maximum(_resized(figure, shape, Image.Resampling.LANCZOS), 0)
+    centre = (np.average(at, weights=figure) for at in np.indices(figure.shape))
     top, left = (
         min(max(round(side / 2 - c), 0), side - n) for c, n in zip(centre, shape, strict=True)
     )
     frame = np.zeros((side, side), np.uint8)
-    frame[top : top + shape[0], left : left + shape[1]] = 255 * np.minimum(
-        ink / min(float(ink.max()), 1), 1
-    )
+    levels = np.minimum(figure / min(float(figure.max()), 1), 1)
+    frame[top : top + shape[0], left : left + shape[1]] = 255 * levels
     return frame
 
 
-def _spread(grey: Grey, radius: int) -> Grey:
-    """Give each pixel the highest level within `radius`: a morphological dilation."""
-    grey = np.pad(grey, radius, "edge")
-    for axis in (0, 1):
-        grey = sliding_window_view(grey, 2 * radius + 1, axis).max(axis=-1)
+def _stroke_width(figure: Grey) -> float:
+    """A stroke's area is its width times its length, and its outline is twice its length."""
+    return 2 * float(figure.sum()) / _outline(figure)
+
+
+def _outline(figure: Grey) -> float:
+    return float(np.hypot(*np.gradient(np.pad(figure, 2))).sum())
+
+
+def _dilated(grey: Grey, radius: int) -> Grey:
+    """Give each pixel the highest level within `radius` rows and columns."""
+    grey, window = np.pad(grey, radius, "edge"), 2 * radius + 1
+    for _ in range(2):  # The transpose at the end makes the second round work across.
+        covered = 1
+        while covered < window:  # Each pass doubles the rows that an entry stands for.
+            step = min(covered, window - covered)
+            grey, covered = np.maximum(grey[step:], grey[:-step]), covered + step
+        grey = grey.T
     return grey
 
 
+def _eroded(grey: Grey, radius: int) -> Grey:
+    return -_dilated(-grey, radius)
+
+
 def _blurred(grey: Grey) -> Grey:
-    """Even out a camera's grain, which a small picture does not have room for."""
+    """Even out a camera's grain. A small picture is blurred less, or it would lose its strokes."""
     blur = ImageFilter.BoxBlur(min(max(grey.shape) / 200, 1))
-    return np.asarray(Image.fromarray(grey.astype(np.uint8)).filter(blur), np.float32)
+    return np.asarray(Image.fromarray(grey.round().astype(np.uint8)).filter(blur), np.float32)
 
 
-def _resized(grey: Grey, shape: tuple[int, ...], how: Image.Resampling) -> Grey:
+def _resized(grey: Grey, shape: Sequence[int], how: Image.Resampling) -> Grey:
     return np.asarray(Image.fromarray(grey.astype(np.float32)).resize((shape[1], shape[0]), how))

@@ -16,13 +16,18 @@ BUNDLED = Path(__file__).with_name("mnist_subset.npz")
 PICTURE = re.compile(
     rb"\x89PNG|\xff\xd8\xff|GIF8|BM....\0\0|RIFF|II\*\0|MM\0\*|P[1-6]\s", re.DOTALL
 )
+SAVE = "save numpy.savez('digits.npz', x_train=..., y_train=...)"
 REFUSED = {
     rb"\x80[\x02-\x05]|\(+(c|[ldi]p\d)": (
         "is a pickle, and loading one runs code. For MNIST use --data mnist. Or, if you trust the "
-        "file, load it yourself and save numpy.savez('digits.npz', x_train=..., y_train=...)"
+        f"file, load it yourself and {SAVE}"
     ),
-    rb"\x93NUMPY": "is one bare array: save numpy.savez('digits.npz', x_train=..., y_train=...)",
-    rb"....ftyp": "is a HEIC or AVIF picture, or a video: save it as JPEG or PNG",
+    rb"\x93NUMPY": f"is one bare array: {SAVE}",
+    rb"MATLAB \d": f"is a MATLAB file: load it with scipy.io.loadmat, and {SAVE}",
+    rb"\x89HDF": f"is an HDF5 file: load it with h5py, and {SAVE}",
+    rb"PAR1|ARROW1": f"is a Parquet or Arrow file: load it with pandas, and {SAVE}",
+    rb"BZh\d|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!": "is packed, but not by gzip: unpack it",
+    rb"%PDF|....ftyp": "is a PDF, a HEIC or AVIF picture, or a video: save it as JPEG or PNG",
 }
 
 
@@ -77,12 +82,14 @@ def _chosen(path: Path, wanted: list[str], found: set[str], lack: str) -> list[s
 
 
 def _read_file(path: Path, file: IO[bytes], pixels: int | None) -> Digits:
-    start = first_bytes(file)
+    start = first_bytes(file, 1024)
     for pattern, cause in REFUSED.items():
         if re.match(pattern, start, re.DOTALL):
             raise fault(path, cause)
     if PICTURE.match(start):
         return read_picture(path, file, pixels or 28**2)
-    return (
-        idx.read_images(path, file) if start.startswith(b"\0\0") else read_csv(path, file, pixels)
-    )
+    if start.startswith(b"\0\0"):
+        return idx.read_images(path, file)
+    if b"\0" in start:
+        raise fault(path, "is not plain text, IDX, .npz or a picture: save it as CSV in UTF-8")
+    return read_csv(path, file, pixels)

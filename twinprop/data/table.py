@@ -5,18 +5,18 @@ import itertools
 from array import array
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..files import MOST_TEXT, fault, refuse_if_large
 from .digits import Digits, are_digits, make_digits
 from .header import Layout, Line, find_layout, is_image, number, split
+from .pixels import Bytes, Numbers
 
 LONGEST_LINE = 2**22
-HEAD = 30  # lines from which the layout is worked out
-CELLS = 2**20  # parsed at a time
+HEAD = 30  # The layout is worked out from this many lines.
+CELLS = 2**16  # This many are parsed at a time, which keeps their text in the processor's cache.
 
 
 def read_csv(path: Path, file: IO[bytes], pixels: int | None) -> Digits:
@@ -25,10 +25,11 @@ def read_csv(path: Path, file: IO[bytes], pixels: int | None) -> Digits:
     head = list(itertools.islice(lines, HEAD))
     layout = find_layout(path, head, pixels)
     body = itertools.chain(head[layout.first :], lines)
-    data, rows, dtype = bytearray(), array("q"), np.dtype(np.uint8)
+    data, rows = bytearray(), array("q")
+    dtype: np.dtype[np.number] = np.dtype(np.uint8)
     while batch := list(itertools.islice(body, CELLS // layout.width + 1)):
         cells = _parse(path, batch, layout)
-        if cells.itemsize > dtype.itemsize:  # the first fractions
+        if cells.itemsize > dtype.itemsize:  # These are the first cells that are not bytes.
             data, dtype = (
                 bytearray(np.frombuffer(data, dtype).astype(cells.dtype).data),
                 cells.dtype,
@@ -61,14 +62,17 @@ def _lines(path: Path, file: IO[bytes]) -> Iterator[Line]:
                 yield Line(row, line.rstrip(" \t\n,;"))
 
 
-def _parse(path: Path, batch: Sequence[Line], layout: Layout) -> NDArray[Any]:
+def _parse(path: Path, batch: Sequence[Line], layout: Layout) -> Numbers:
     delimiter, width = layout.delimiter, layout.width
+    if (plain := _parse_bytes(batch, delimiter or " ", width)) is not None:
+        return plain.take(layout.columns, axis=1)
+
     texts = [line.text if delimiter == "," else line.text.replace(",", ".") for line in batch]
     ignored = set(range(width)) - set(layout.columns)
-    # Bytes parse fastest. Anything else, such as 2.55e+02 or 300, needs floats.
+    # Bytes take the least memory. Anything else, such as 2.55e+02 or 300, needs floats.
     for dtype in (np.uint8, np.float32):
         try:
-            table = np.loadtxt(
+            table: Numbers = np.loadtxt(
                 texts,
                 dtype,
                 delimiter=delimiter,
@@ -95,10 +99,34 @@ def _parse(path: Path, batch: Sequence[Line], layout: Layout) -> NDArray[Any]:
     raise fault(path, "has a stray quotation mark here or below", batch[0].row)
 
 
-def _label_column(path: Path, table: NDArray[Any], pixels: int | None) -> int | None:
+def _parse_bytes(batch: Sequence[Line], delimiter: str, width: int) -> Bytes | None:
+    """Read rows of bare numbers from 0 to 255, faster than loadtxt. Return None for any others."""
+    # With three line ends in front, every cell's end has three characters before it.
+    text = np.frombuffer("\n".join(["\n\n", *(line.text for line in batch), ""]).encode(), np.uint8)
+    digits = text - np.uint8(ord("0"))
+    is_digit = digits < 10
+    is_end = ~is_digit[3:]
+    if (is_end & (text[3:] != ord(delimiter)) & (text[3:] != ord("\n"))).any():
+        return None
+    has_ones, has_tens = is_digit[2:-1], is_digit[1:-2]
+    has_hundreds = has_tens & is_digit[:-3]
+    is_empty, is_too_long = is_end & ~has_ones, has_hundreds & has_ones & ~is_end
+    ends = np.flatnonzero(is_end)
+    if is_empty.any() or is_too_long.any() or len(ends) != len(batch) * width:
+        return None
+    # Masking by a product is several times faster than np.where.
+    tens, hundreds = digits[1:-2] * has_tens, digits[:-3] * has_hundreds
+    cells = (digits[2:-1] + np.uint8(10) * tens + np.uint16(100) * hundreds).take(ends)
+    if cells.max() > 255 or (text[3:][ends[width - 1 :: width]] != ord("\n")).any():
+        return None
+    return np.asarray(cells, np.uint8).reshape(-1, width)
+
+
+def _label_column(path: Path, table: Numbers, pixels: int | None) -> int | None:
     """With no name to go by: labels are digits, and a corner is mostly like the pixel beside it."""
     first, last = ((table[:, end] != table[:, beside]).mean() for end, beside in ((0, 1), (-1, -2)))
-    front, back = first * are_digits(table[:, 0]).all(), last * are_digits(table[:, -1]).all()
+    front = first if are_digits(table[:, 0]).all() else 0
+    back = last if are_digits(table[:, -1]).all() else 0
     if is_image(table.shape[1], pixels):
         if len(table) > 3 and max(front, back) > 0.5:
             raise fault(path, "seems to hold labels, but then it is one pixel column short")

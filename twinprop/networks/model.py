@@ -132,5 +132,5 @@ def load_model(path: PathName) -> Model:
     except (LookupError, TypeError, ValueError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise fault(path, f"is a damaged model: {cause}") from None
-    layers = kind.to_layers([stored[name] for name in kind.arrays])
+    layers = kind.to_layers([stored[name].astype(float) for name in kind.arrays])
     return Model(recipe, layers, tuple(stored["input_scaling"].tolist()))

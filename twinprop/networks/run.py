@@ -20,7 +20,7 @@ from .engines import ENGINES
 from .model import ROWS, Model, in_blocks
 from .recipe import make_recipe
 
-WATCHED = 5000  # The training loss is taken on this many rows, evenly spaced.
+WATCHED = 5000  # The training loss is taken on this many rows, drawn at random.
 SATURATED = 1e-4  # Below this slope a sigmoid is flat. Its steepest is 0.25.
 
 
@@ -83,11 +83,12 @@ def train(
     if _is_grouped(labels) or _is_grouped(classes):
         np.random.default_rng(recipe.seed).shuffle(order)
         notes.append(
-            "The training rows are sorted by label, which ruins in-order training, "
+            "The training rows are grouped or sorted by label, which ruins in-order training, "
             "so they were shuffled."
         )
     test = _unseen(test, digits, notes)
-    watched = digits.rows(slice(None, None, math.ceil(count / WATCHED)))
+    # Evenly spaced rows could all have one label, if the labels take turns.
+    watched = digits.rows(np.sort(np.random.default_rng(0).permutation(count)[:WATCHED]))
     saturated_start = _slopes(model, watched)[0] < SATURATED
 
     epochs = []
@@ -115,11 +116,22 @@ def train(
 
 
 def _is_grouped(labels: Bytes) -> bool:
-    """Is there a run of one label that a shuffled file would show once in a million times?"""
-    starts = np.flatnonzero(np.diff(labels.astype(int), prepend=-1))
-    lengths = np.diff(starts, append=len(labels))
-    shares = np.bincount(labels)[labels[starts]] / len(labels)
-    return bool((len(labels) * shares**lengths).min() < 1e-6)
+    """Does some stretch of rows hold far more or far fewer of a label than a shuffle would give?
+
+    By Chernoff's bound, n shuffled rows show a share q of a label whose true share is p with a
+    chance below exp(-n KL(q, p)). We ask for one in a million, over all stretches of one length.
+    """
+    for label in np.unique(labels):
+        counts, n = (labels == label).astype(float), 1
+        p = counts.mean()
+        while len(counts) >= 4:
+            counts, n = counts[:-1:2] + counts[1::2], 2 * n  # The stretches join in pairs.
+            for q in np.clip([counts.min() / n, counts.max() / n], 1e-12, 1 - 1e-12):
+                divergence = q * math.log(q / p) + (1 - q) * math.log((1 - q) / (1 - p))
+                # A long file can show a slight drift beyond doubt, but that does no harm.
+                if not p / 2 < q < 2 * p and len(counts) * math.exp(-n * divergence) < 1e-6:
+                    return True
+    return False
 
 
 def _unseen(test: Digits | None, trained: Digits, notes: list[str]) -> Digits | None:
