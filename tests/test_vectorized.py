@@ -15,7 +15,6 @@ from twinprop.networks.engines import ENGINES
 from twinprop.testing import layer_stacks
 from vectorized import Layer, blocked
 from vectorized.simd import sparse_inputs
-from vectorized.simd.tiles import LANES
 
 from .helpers import ROOT, assert_close, python
 
@@ -55,7 +54,7 @@ def test_sgd_has_an_exact_sigmoid_everywhere():
 
 @pytest.mark.parametrize("background", [None, 0.0])
 def test_sgd_does_not_hide_nan(monkeypatch, background):
-    monkeypatch.setattr(sparse_inputs, "background_to_skip", lambda x, units: background)
+    monkeypatch.setattr(sparse_inputs, "background_to_skip", lambda x: background)
     layers = [Layer(np.ones((2, 1)))]
     assert np.isnan(vectorized.sgd(layers, np.array([[np.nan, 1]]), np.ones((1, 1)), 1)[0][0]).all()
 
@@ -105,7 +104,8 @@ def test_imports_stay_apart(statement, absent):
     ("widths", "background", "rule"),
     [
         ((784, 9, 2), 0.0, "book"),
-        ((784, 17, 2), -0.42, "gradient"),  # This is one column too many for a short strip.
+        ((784, 16, 16, 1), 0.01, "gradient"),  # This is the widest layer that steps at once.
+        ((784, 17, 2), -0.42, "gradient"),  # This is the narrowest that has a block.
         ((783, 5), 0.01, "gradient"),
         ((421, 65, 7, 2), 0.01, "book"),  # This has the longest block.
         ((64, 56, 3), 0.0, "gradient"),  # These inputs fill a word of bits.
@@ -115,7 +115,7 @@ def test_imports_stay_apart(statement, absent):
 def test_sgd_skips_the_background_and_makes_the_same_steps(
     bundled, monkeypatch, widths, background, rule
 ):
-    monkeypatch.setattr(sparse_inputs, "background_to_skip", lambda x, units: background)
+    monkeypatch.setattr(sparse_inputs, "background_to_skip", lambda x: background)
     rng = np.random.default_rng(0)
     shapes = itertools.pairwise(widths)
     layers = [Layer(rng.normal(0, 0.1, shape), rng.normal(size=shape[1])) for shape in shapes]
@@ -132,17 +132,14 @@ def test_sgd_skips_the_background_and_makes_the_same_steps(
 
 def test_the_background_is_skipped_only_where_that_pays(bundled):
     x, dense = bundled.train.pixels / 255, np.random.default_rng(0).random((99, 784))
-    assert sparse_inputs.background_to_skip(x, 200) == 0
-    assert sparse_inputs.background_to_skip(x * 0.99 + 0.01, 200) == 0.01
-    assert sparse_inputs.background_to_skip(np.maximum(dense, 0.3), 1000) == (
-        0.3 if LANES == 4 else None
-    )
-    assert sparse_inputs.background_to_skip(x, 4) is None
-    assert sparse_inputs.background_to_skip(x[:, :8], 200) is None
-    assert sparse_inputs.background_to_skip(np.vstack([x[:9], dense]), 200) is None
-    assert (
-        sparse_inputs.background_to_skip(x + 1e6, 200) is None
-    )  # (31) would cancel away six digits
+    skipped = sparse_inputs.background_to_skip
+    assert skipped(x) == 0
+    assert skipped(x * 0.99 + 0.01) == 0.01
+    assert skipped(np.maximum(dense, 0.7)) == 0.7
+    assert skipped(np.maximum(dense, 0.3)) is None
+    assert skipped(x[:, :8]) is None
+    assert skipped(np.vstack([x[:9], dense])) is None
+    assert skipped(x + 1e6) is None  # Formula (31) would cancel away six digits.
 
 
 def test_sgd_with_the_registers_of_the_other_kind_of_processor(tmp_path, monkeypatch):

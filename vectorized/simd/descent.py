@@ -19,8 +19,8 @@ from .internals import inlined, kernel
 from .layout import (
     ERROR,
     IS_UNIT,
+    SHORT_STRIP,
     THETA,
-    Integers,
     S,
     U,
     Workspace,
@@ -32,9 +32,12 @@ from .layout import (
 from .tiles import (
     CACHE_LINE,
     LANES,
+    Indices,
+    Integers,
     add_rows,
     column_tile,
     full_tile,
+    prefetch,
     row_sums,
     row_tile,
     store,
@@ -54,7 +57,7 @@ def sgd(
     x, y = _frozen(x), _frozen(y)
 
     inputs, units = layers[0].weights.shape
-    background = sparse_inputs.background_to_skip(x, units)
+    background = sparse_inputs.background_to_skip(x)
     is_sparse = background is not None
     if is_sparse:
         block = sparse_inputs.block_length(units)
@@ -66,8 +69,8 @@ def sgd(
     if background:
         first.vectors[S, :units] = stepped[0].weights.sum(axis=0)
 
-    bits = sparse_inputs.empty_bits(inputs, block)
-    _descend(memory, places, bits, x, y, is_sparse, background or 0.0, float(rate), rule == "book")
+    tables, book = sparse_inputs.empty_tables(inputs, block), rule == "book"
+    _descend(memory, places, tables, x, y, is_sparse, background or 0.0, float(rate), book)
 
     if background:
         stepped[0].weights[:] += first.vectors[U, :units]
@@ -85,7 +88,7 @@ def _frozen(data: Array) -> Array:
 def _descend(
     memory: Array,
     places: Integers,
-    bits: tuple[Integers, Integers],  # numba is slow to take a named tuple from Python.
+    tables: tuple[Integers, Integers, Indices],  # numba is slow to take a named tuple from Python.
     x: Array,
     y: Array,
     is_sparse: bool,
@@ -93,35 +96,43 @@ def _descend(
     rate: float,
     book: bool,
 ) -> None:
-    first, nonzero = workspace(memory, places, 0), sparse_inputs.Nonzero(*bits)
+    first, nonzero = workspace(memory, places, 0), sparse_inputs.Nonzero(*tables)
     depth, block = len(places) - 1, len(first.z)
+    at_once = is_sparse and first.units <= SHORT_STRIP
+    listed, count = nonzero.listed, 0
 
     for start in range(0, len(x), block):
-        size = min(block, len(x) - start)
-        if is_sparse:
-            sparse_inputs.read(first, x[start : start + size], background, nonzero)
-            sparse_inputs.multiply(first, size, nonzero)
-        else:
-            _read(first, x[start : start + size])
+        samples = x[start : start + block]
+        size = len(samples)
+        prefetch(y, start, 0)  # The targets are not needed until the first sample is through.
+        if not is_sparse:
+            _read(first, samples)
             _multiply(first, 0, size)
+        elif not at_once:
+            sparse_inputs.read(first, samples, background, nonzero)
+            sparse_inputs.multiply(first, size, nonzero)
 
         for s in range(0, size, LANES):
             for n in range(depth):
                 _start_group(workspace(memory, places, n), s if n == 0 else 0)
             for t in range(s, min(size, s + LANES)):
+                if at_once:
+                    count = sparse_inputs.multiply_at_once(first, samples, t, background, listed)
                 if background:
                     sparse_inputs.add_background(first, t, background)
                 _forward(memory, places, s, t)
                 _backward(memory, places, s, t, y[start + t], rate, book)
                 if background:
                     sparse_inputs.step_background(first, t, background)
+                if at_once:
+                    sparse_inputs.step_at_once(first, samples, t, background, listed[:count])
             for n in range(1, depth):
                 _flush(workspace(memory, places, n), LANES)
 
-        if is_sparse:
-            sparse_inputs.flush(first, size, nonzero)
-        else:
+        if not is_sparse:
             _flush(first, size)
+        elif not at_once:
+            sparse_inputs.flush(first, size, nonzero)
 
 
 @inlined

@@ -4,6 +4,8 @@ njit's options _nrt and no_cfunc_wrapper             compile without reference c
 Dispatcher._cache                                    takes a cache of our own
 caching.FunctionCache: load_overload, save_overload  are overridden, to survive a bad cache
     and flush, and its file names, from __qualname__
+compiler.Compiler: compile_extra, state.library      give an inlined function a library of our own
+CodeLibrary._optimize_final_module, _final_module    skip optimising that function by itself
 cgutils.pack_array, unpack_tuple                     pass a tile as one LLVM value
 cgutils.get_item_pointer, voidptr_t                  find an entry's address
 cgutils.get_or_insert_function                       declares an LLVM intrinsic
@@ -26,8 +28,9 @@ from typing import Any, cast
 import numba
 import numba.core.caching
 import numba.core.cgutils
+import numba.core.compiler
 import numba.extending
-from llvmlite import ir
+from llvmlite import binding, ir
 
 from . import tiles
 
@@ -49,7 +52,27 @@ def kernel[F: Callable[..., object]](function: F) -> F:
 
 def inlined[F: Callable[..., object]](function: F) -> F:
     """Let a kernel call a function. It stays a plain one for Python."""
-    return cast(F, _numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function))
+    options = _OPTIONS | {"forceinline": True, "pipeline_class": _InliningCompiler}
+    return cast(F, _numba.extending.register_jitable(**options)(function))
+
+
+class _InliningCompiler(_numba.core.compiler.Compiler):  # type: ignore[misc]
+    """Leave a function to be optimised and turned into machine code once, inside its kernel.
+
+    numba would do both for the function alone, and again for each function above it.
+    """
+
+    def compile_extra(self, function: FunctionType) -> object:
+        library = self.state.targetctx.codegen().create_library(function.__qualname__)
+
+        def keep_for_inlining() -> None:
+            for part in library._final_module.functions:
+                if not part.is_declaration and part.linkage == binding.Linkage.external:
+                    part.linkage = binding.Linkage.available_externally
+
+        library._optimize_final_module = keep_for_inlining
+        self.state.library = library
+        return super().compile_extra(function)
 
 
 def cache_on_disk(compiled: Any, variant: str = "") -> None:
@@ -108,8 +131,8 @@ class Emitter:
         """Return an array in the form that `address` and `view` take."""
         return kind, self._context.make_array(kind)(self._context, self.builder, value)
 
-    def address(self, array: tuple[object, Any], i: ir.Value, j: ir.Value) -> ir.Value:
-        return _cgutils.get_item_pointer(self._context, self.builder, *array, [i, j])
+    def address(self, array: tuple[object, Any], *index: ir.Value) -> ir.Value:
+        return _cgutils.get_item_pointer(self._context, self.builder, *array, index)
 
     def view(
         self, kind: object, memory: tuple[object, Any], start: ir.Value, shape: Sequence[ir.Value]

@@ -7,13 +7,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..network import Array, Layer
 from .internals import inlined
-from .tiles import CACHE_LINE, LANES, matrix
-
-Integers = NDArray[np.intp]
+from .tiles import CACHE_LINE, LANES, Integers, matrix
 
 # The table `places` has a row for each layer, with these columns. START is where the layer begins
 # in the memory, and BLOCK is the number of samples in its block.
@@ -25,6 +22,7 @@ VECTORS = 6
 THETA, IS_UNIT, ERROR, U, S, PIXEL_SUM = range(VECTORS)
 
 STRIP = 40  # A transposed layer sums this many columns at once, in ten registers of four.
+SHORT_STRIP = 16  # A shorter strip serves its last few columns, or all of a narrow layer.
 
 
 class Workspace(NamedTuple):
@@ -71,7 +69,10 @@ def lay_out(
         inputs, units = weights.shape
         wa_rows, wa_columns = padded(units + block, LANES), padded(inputs, CACHE_LINE)
         z_columns = padded(units + block, CACHE_LINE)
-        if transposed and n == 0:
+        if transposed and n == 0 and units <= SHORT_STRIP:
+            wa_rows, wa_columns = inputs, SHORT_STRIP  # It puts off no steps, so it keeps no A.
+            z_columns = max(z_columns, SHORT_STRIP)
+        elif transposed and n == 0:
             wa_rows = inputs
             wa_columns = z_columns = padded(units + block, STRIP)
         if block > LANES:

@@ -56,6 +56,8 @@ def _lowers[F: Callable[..., object]](
 
     def decorate(build: F) -> F:
         def lower(context: object, builder: ir.IRBuilder, signature: Any, args: Vectors) -> object:
+            # This stops LLVM from unrolling our loops, which takes it long and gains nothing.
+            builder.function.attributes.add("optsize")
             emit = Emitter(context, builder)
             given = [_unpack(emit, *pair) for pair in zip(signature.args, args, strict=True)]
             made = build(emit, signature.return_type, *given)
@@ -114,9 +116,9 @@ def _store(emit: Emitter, kind: object, m: Any, i: ir.Value, j: ir.Value, tile: 
 
 @_lowers(tiles.prefetch, lambda m, i, j: _types.none)
 def _prefetch(emit: Emitter, kind: object, m: Any, i: ir.Value, j: ir.Value) -> ir.Value:
-    to_read, into_second_cache, as_data = _INT32(0), _INT32(2), _INT32(1)
+    to_read, into_fastest_cache, as_data = _INT32(0), _INT32(3), _INT32(1)
     address = emit.address(m, i, j)
-    emit.call_on_address("llvm.prefetch", address, to_read, into_second_cache, as_data)
+    emit.call_on_address("llvm.prefetch", address, to_read, into_fastest_cache, as_data)
     return emit.none()
 
 
@@ -212,8 +214,33 @@ def _row_sums(emit: Emitter, kind: _TileType, tile: Vectors) -> Vectors:
 
 @_lowers(tiles.add_rows, lambda sums, values: sums)
 def _add_rows(emit: Emitter, kind: _TileType, sums: Vectors, tile: Vectors) -> Vectors:
+    """Each addition waits for the one before, so two chains finish sooner than one."""
     add = functools.partial(emit.builder.fadd, flags=["contract"])
-    return [functools.reduce(add, sums + tile)]
+    return [add(functools.reduce(add, tile[::2]), functools.reduce(add, sums + tile[1::2]))]
+
+
+@_lowers(tiles.differs, lambda values, number: _types.intp)
+def _differs(emit: Emitter, kind: object, tile: _Tile, number: ir.Value) -> ir.Value:
+    lanes = emit.builder.fcmp_unordered("!=", *tile, *_broadcast(emit, number, tile.kind))
+    return emit.builder.zext(emit.builder.bitcast(lanes, ir.IntType(CACHE_LINE)), _INT64)
+
+
+@_lowers(tiles.list_bits, lambda found, k, byte, first: _types.intp)
+def _list_bits(
+    emit: Emitter, kind: object, found: Any, k: ir.Value, byte: ir.Value, first: ir.Value
+) -> ir.Value:
+    """A table has the list for every byte, so there is no branch for the processor to guess."""
+    builder, row, integers = emit.builder, ir.VectorType(ir.IntType(8), 8), ir.VectorType(_INT32, 8)
+    rows = [row(sorted(range(8), key=lambda n: not b >> n & 1)) for b in range(256)]
+    table = ir.GlobalVariable(builder.module, ir.ArrayType(row, len(rows)), "set_bits")
+    table.initializer, table.linkage = table.value_type(rows), "internal"
+    table.global_constant = True
+
+    places = builder.zext(builder.load(builder.gep(table, [_INT64(0), byte])), integers)
+    firsts = builder.insert_element(integers(None), builder.trunc(first, _INT32), _INT32(0))
+    places = builder.add(places, _pick(emit, firsts, firsts, [0] * 8))
+    builder.store(places, builder.bitcast(emit.address(found, k), integers.as_pointer()), align=4)
+    return builder.add(k, builder.ctpop(byte))
 
 
 @_lowers(tiles.take_lowest, lambda bits: _types.UniTuple(_types.intp, 2))

@@ -9,8 +9,12 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import binding
+from numpy.typing import NDArray
 
 from ..network import Array
+
+Integers = NDArray[np.intp]
+Indices = NDArray[np.uint32]
 
 _config: Any = numba.config
 _is_native = not (_config.CPU_NAME or _config.CPU_FEATURES)
@@ -63,6 +67,21 @@ def take_lowest(bits: int) -> tuple[int, int]:
     """Return where the lowest bit of a word is, and the word without it."""
     word = int(bits) % 2**64
     return (word & -word).bit_length() - 1, word & word - 1
+
+
+def differs(values: Array, number: float) -> int:
+    """Return a bit for each entry of a row tile, which is set if the entry is not `number`."""
+    return int(np.packbits(values != number, bitorder="little").item())
+
+
+def list_bits(found: Indices, k: int, byte: int, first: int) -> int:
+    """List the set bits of a byte from found[k] on, numbered from `first`. Return the next k.
+
+    There must be room for eight numbers, however few bits are set.
+    """
+    places = [first + n for n in range(8) if byte >> n & 1]
+    found[k : k + len(places)] = places
+    return k + len(places)
 
 
 def clip(values: Array, bound: float) -> Array:
