@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / ".benchmarks"
-KEPT = 2**20  # characters of output; more would raise the peak memory that later children inherit
+KEPT = 2**20  # Keeping more output than this would raise the peak memory that children inherit.
 
 
 class Finished(NamedTuple):

@@ -1,6 +1,6 @@
 """One pass of per-sample descent in float64, in each library.
 
-python -m benchmarks.trainers NAME FORM WIDTHS SAMPLES prints the best µs a sample.
+python -m benchmarks.trainers NAME SHAPE SAMPLES FORM... prints the best µs a sample of any form.
 """
 
 import functools
@@ -19,6 +19,7 @@ from twinprop import read_data
 from vectorized.network import Array, Layer
 
 RATE = 0.1
+LEAST_SECONDS = 0.25  # A short pass is repeated for this long, to find a quiet moment.
 Pass = Callable[[], Any]
 
 
@@ -29,7 +30,7 @@ def ours(form: str, layers: list[Layer], x: Array, y: Array) -> Pass:
 def with_jax(form: str, layers: list[Layer], x: Array, y: Array) -> Pass:
     """A jitted lax.scan. The form gives the weights' layout, its unrolling and its cores."""
     layout, unroll, cores = form.split(",")
-    if cores == "one" and hasattr(os, "sched_setaffinity"):  # threads can slow it
+    if cores == "one" and hasattr(os, "sched_setaffinity"):  # Threads can slow it.
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     import jax
 
@@ -97,7 +98,7 @@ def with_sklearn(form: str, layers: list[Layer], x: Array, y: Array) -> Pass:
 TRAINERS = {"twinprop": ours, "JAX": with_jax, "PyTorch": with_torch, "scikit-learn": with_sklearn}
 
 
-def main(name: str, form: str, shape: str, samples: str) -> None:
+def best_time(name: str, shape: str, samples: str, form: str) -> float:
     shape, _, inputs = shape.partition(" ")
     rng, widths = np.random.default_rng(0), [int(width) for width in shape.split("-")]
     layers = [  # As in the published networks, only the deeper ones have thresholds.
@@ -119,8 +120,12 @@ def main(name: str, form: str, shape: str, samples: str) -> None:
         vectorized.step(plain, vectorized.gradient(plain, x[t : t + 1], y[t : t + 1]), RATE)
     if found is not None:
         np.testing.assert_allclose(np.asarray(found), plain[0].weights, rtol=0, atol=1e-12)
-    print(min(timeit.repeat(prepare(x, y), number=1, repeat=6)) / len(x) * 1e6)
+    timer, times = timeit.Timer(prepare(x, y)), []
+    while len(times) < 6 or sum(times[1:]) < LEAST_SECONDS:  # The first call may compile.
+        times.append(timer.timeit(1))
+    return min(times) / len(x) * 1e6
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    name, shape, samples, *forms = sys.argv[1:]
+    print(min(best_time(name, shape, samples, form) for form in forms))

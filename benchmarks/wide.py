@@ -7,14 +7,14 @@ from pathlib import Path
 
 from .process import run, save
 
-# Copies of the training set, and hidden units for the checks. A tiny set has 100 rows.
+# A size is copies of the training set, and hidden units for the checks. A tiny has 100 rows.
 SIZES = {"tiny": (0, 2), "MNIST": (1, 200), "10 × MNIST": (10, 2000)}
 CALLS = ["check_gradient", "check_step", "check_layer", "check_autodiff", "read_data, CSV"]
 CALLS += ["check_gradient, wrong", "check_jacobian", "check_twins"]
 CALLS += ["read_data, npz", "train, one epoch", "predict"]
 UNSIZED = ["check_network", "save, load_model"]
 
-# In a process of its own, because a child's peak memory starts from its parent's.
+# This runs in a process of its own, because a child's peak memory starts from its parent's.
 WRITE = """
 import io, sys, numpy as np, twinprop
 from PIL import Image
@@ -65,7 +65,7 @@ def measure(source: str, size: str, folder: Path) -> dict[str, list[float]]:
         cache = tempfile.mkdtemp(dir=folder)
         cold, warm = (run("-m", "twinprop", *args, NUMBA_CACHE_DIR=cache) for _ in range(2))
         results[f"twinprop {name}"] = [cold.seconds, warm.seconds, warm.megabytes]
-    for name in CALLS + UNSIZED * (not copies):
+    for name in CALLS if copies else CALLS + UNSIZED:
         cache = tempfile.mkdtemp(dir=folder)
         done = run("-m", "benchmarks.calls", name, folder, hidden, NUMBA_CACHE_DIR=cache)
         results[name] = [*map(float, done.output.split()), done.megabytes]
