@@ -16,6 +16,7 @@ lazy from .networks.grading import check_network
 lazy from .networks.model import Model, load_model
 lazy from .networks.run import train
 lazy from .report.report import Report
+lazy from .timing.race import time_twins
 
 __all__ = [
     "InputError",
@@ -32,5 +33,6 @@ __all__ = [
     "load_model",
     "read_data",
     "read_digits",
+    "time_twins",
     "train",
 ]

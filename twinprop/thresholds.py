@@ -117,14 +117,20 @@ HALF_ROUNDINGS = 8.0
 
 # Twins.
 
-TWIN_ROUNDINGS = 8.0
-"""Twins may differ by this many times the rounding that each was seen to have."""
+TWIN_ROUNDINGS = 3.0
+"""Twins may differ by this many times the most that predictions of their gap do: about 12 σ."""
 
-TWIN_LEAST = 4.0
-"""Each of two results may be off by two roundings, as a library's exp or tanh is."""
+TRIES = 16
+"""Rounding that shows at only one point in five is missed by 16 pairs once in 1,000 times."""
 
-LONG_SUM = 1e3
-"""Where rounding cannot be measured, this many roundings cover a sum of a million terms."""
+TRUSTED_DIGITS = 0.8
+"""Rounded constants may cost the rest: 1,351 roundings in float64, 24 in float32, 4 in float16."""
+
+LONGEST_MOVE = 4e-3
+"""This rounds a float32 sum of 30,000 terms afresh. A longer move would cross kinks and jumps."""
+
+CALM = 0.1
+"""A move that changes the result by more than this share bends a slip until it looks like noise."""
 
 AGREEMENT = 1e-9
 """A submission may differ by this much beyond rounding, so that a guard such as + 1e-12 passes."""

@@ -50,8 +50,9 @@ def test_a_slight_slip_is_one(slip):
     assert check_twins(running_sum, lambda x: x.sum() * (1 + slip), LONG[:1000], tolerance=1e-8)
 
 
-def test_a_slip_of_a_few_dozen_roundings_shows():
-    assert check_twins(np.exp, lambda x: np.exp(x / 2) ** 2 * (1 + 5e-15), X).verdict == "wrong"
+@pytest.mark.parametrize(("factor", "verdict"), [(1 + 1e-13, "right"), (1 + 2e-12, "wrong")])
+def test_only_the_last_fifth_of_the_digits_may_be_a_rounded_constant(factor, verdict):
+    assert check_twins(np.exp, lambda x: np.exp(x / 2) ** 2 * factor, X).verdict == verdict
 
 
 def test_a_slip_behind_a_mask_in_float32():

@@ -10,6 +10,7 @@ from ..errors import InputError, printable
 from .check import check
 from .common import UNUSABLE
 from .compare import compare
+from .grade import grade
 from .predict import predict
 from .terminal import tolerant_terminal
 from .trace import trace
@@ -21,7 +22,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (compare, trace, check, train, predict):
+for command in (compare, trace, check, grade, train, predict):
     app.command()(command)
 
 

@@ -1,53 +1,28 @@
 """check_twins: do two implementations compute the same thing, and what does each cost?"""
 
-import copy
-import time
-from collections.abc import Callable, Iterator, Sequence
+import functools
+import math
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from ..checker.budget import OutOfTime
 from ..checker.options import Options
-from ..errors import InputError, printable
+from ..errors import InputError
 from ..forms.guard import Guard
+from ..numerics import EPS
+from ..objects import tree
+from ..objects.arrays import as_array
 from ..objects.signatures import Function
 from ..report.report import Report
-from ..report.text import Wording
-from ..report.values import ArrayReport, Cause
-from .comparator import Twins
-from .shrink import smaller_sizes, smallest_failure
-
-WORDING = Wording(
-    {
-        "right": "The twins agree.",
-        "wrong": "The twins differ.",
-        "inconclusive": "The comparison is inconclusive.",
-    },
-    "first",
-    "second",
-)
-CASES = 40
-TIMING = 0.05  # seconds for which each twin is repeated
-
-
-@dataclass(frozen=True)
-class Drawn:
-    """Random arrays of given shapes. Its repr is enough to make them again."""
-
-    shapes: tuple[str, ...]
-    sizes: dict[str, int]
-    seed: int = 0
-    positive: bool = False
-
-    def arguments(self) -> tuple[object, ...]:
-        rng = np.random.default_rng(self.seed)
-        shapes = [[self.sizes.get(axis) or int(axis) for axis in s.split()] for s in self.shapes]
-        draws = (
-            rng.uniform(0.05, 0.95, s) if self.positive else rng.normal(size=s) for s in shapes
-        )
-        return tuple(draw if draw.ndim else float(draw) for draw in draws)
+from ..report.values import Cause
+from .comparator import WORDING, Twins, call, raised
+from .drawn import Drawn, Space
+from .pairs import Arguments
+from .shrink import smallest_failure
+from .stopwatch import duration, ratio, time_of
 
 
 def check_twins(
@@ -57,125 +32,103 @@ def check_twins(
     shapes: Sequence[str] | str | None = None,
     tolerance: float | None = None,
     seconds: float | None = None,
+    **kwargs: object,
 ) -> Report:
-    """Compare `first(*args)` with `second(*args)`, allowing for the rounding measured in them.
+    """Compare `first(*args, **kwargs)` with `second`, allowing for the rounding measured in them.
 
     `shapes=("n i", "i j")` draws arrays of many sizes, passes them before `args`, and shrinks a
     failure to `report.case`. `tolerance` accepts a further gap, as a share of an array's largest
     entry. `report.seconds` has the time of one call of each.
     """
-    guard = Guard(first, second, args, options=Options(tolerance=tolerance, seconds=seconds))
-    twins = Twins(guard.counted(first), guard.counted(second), tolerance or 0.0)
+    options = Options(tolerance=tolerance, seconds=seconds)
+    guard = Guard(first, second, args, kwargs, options=options)
+    twins = Twins(counted(first, guard), counted(second, guard), tolerance or 0.0)
 
     def check() -> Report:
+        given = Arguments(args, kwargs)
         if shapes is None:
-            report, given = Report(twins.compare(args)), args
+            report = twins.compare(given)
         else:
-            report, given = _search(
-                twins, (shapes,) if isinstance(shapes, str) else tuple(shapes), args
-            )
+            space = Space((shapes,) if isinstance(shapes, str) else tuple(shapes))
+            report, given = _search(twins, space, given)
         with suppress(OutOfTime):
             if all(array.cause != Cause.RAISES for array in report.arrays.values()):
-                times = tuple(
-                    time_of(function, given, guard.budget.spend) for function in (first, second)
-                )
-                return replace(report, seconds=times).noting(_ratio(*times))
+                times = tuple(time_of(f, given, guard.budget.spend) for f in (first, second))
+                return replace(report, seconds=times).noting(_race(*times))
         return report
 
     return replace(guard.run(check), wording=WORDING)
 
 
-def time_of(
-    function: Function,
-    args: Sequence[object] = (),
-    before_call: Callable[[], object] = lambda: None,
-) -> float:
-    """Return the best time of a function that has already been called once."""
-    times: list[float] = []
-    start = time.perf_counter()
-    while len(times) < 1000 and time.perf_counter() - start < TIMING:
-        before_call()
-        given, begun = copy.deepcopy(args), time.perf_counter()
-        with np.errstate(all="ignore"):
-            result = function(*given)
-        getattr(result, "block_until_ready", int)()  # It may still be computing.
-        times.append(time.perf_counter() - begun)
-    return max(min(times), 1e-9)
+def counted(function: Function, guard: Guard) -> Function:
+    """Count a twin's calls, and keep the names of its parameters."""
+    if not callable(function):
+        raise InputError(f"a twin must be a function, not a {type(function).__name__}")
+    return functools.update_wrapper(guard.counted(function), function, assigned=(), updated=())
 
 
-def _ratio(first: float, second: float) -> str:
-    def shown(seconds: float) -> str:
-        unit, size = next(
-            (u, s) for u, s in (("s", 1), ("ms", 1e-3), ("us", 1e-6), ("ns", 1e-9)) if seconds >= s
-        )
-        return f"{seconds / size:.3g} {unit}"
-
-    times = max(first / second, second / first)
-    ratio = f"{times:,.0f}" if times >= 10 else f"{times:.1f}"
+def _race(first: float, second: float) -> str:
+    each = f"The first takes {duration(first)} and the second {duration(second)}"
     faster = "second" if second < first else "first"
-    each = f"The first takes {shown(first)} and the second {shown(second)}"
-    return f"{each}: the {faster} is {ratio} times as fast."
+    return f"{each}: the {faster} is {ratio(max(first / second, second / first))} times as fast."
 
 
-def _search(
-    twins: Twins, shapes: tuple[str, ...], args: tuple[object, ...]
-) -> tuple[Report, tuple[object, ...]]:
+def _search(twins: Twins, space: Space, rest: Arguments) -> tuple[Report, Arguments]:
     """Return the report on the smallest failure or else on a large case, with its arguments."""
-    axes = list(
-        dict.fromkeys(axis for shape in shapes for axis in shape.split() if not axis.isdigit())
-    )
-    if bad := [axis for axis in axes if not axis.isidentifier()]:
-        raise InputError(f"shapes are names or numbers between spaces, as in 'n i', not {bad[0]!r}")
     judged: list[tuple[Drawn, Report]] = []
 
-    def failure(case: Drawn) -> dict[str, ArrayReport] | None:
-        given = (*case.arguments(), *args)
+    def given(case: Drawn, factor: float = 1) -> Arguments:
+        return Arguments((*case.arguments(factor), *rest.args), rest.kwargs)
+
+    def failure(case: Drawn) -> Report | None:
+        # The first twin is the reference, so it decides which unusual values are meant. Close to
+        # where it overflows it has few digits left. Ties are small, so a huge result is a pole.
+        limit = EPS**-0.5 if case.values == "ties" else math.inf
+        factors = {"usual": (), "ties": (1,)}.get(case.values, (1, 2))
+        if not all(_is_defined(twins.first, given(case, factor), limit) for factor in factors):
+            return None
         try:
-            report = Report(twins.compare(given))
-        except Exception:
-            errors = [_error(twins, function, given) for function in twins[:2]]
+            report = twins._replace(unit=0 if case.values == "usual" else 1).compare(given(case))
+        except Exception as error:
+            errors = [_error(function, given(case)) for function in (twins.first, twins.second)]
             if all(errors):  # The case lies outside the domain of both.
                 return None
-            which = "first" if errors[0] else "second"
-            reason = f"is missing: the {which} raises {errors[0] or errors[1]}"
-            report = Report({"result": ArrayReport("result", (), "wrong", Cause.RAISES, reason)})
+            label = twins.labels[0] if errors[0] else twins.labels[1]
+            report = Report({"result": raised(label, errors[0] or errors[1] or error)})
         judged.append((case, report))
-        return report.arrays if report.verdict == "wrong" else None
+        return report if report.verdict == "wrong" else None
 
-    def cases() -> Iterator[Drawn]:
-        rng = np.random.default_rng(0)
-        for n in range(CASES):  # Every fourth case is larger, for blocks and tiles.
-            sizes = (
-                rng.integers(1, 8, len(axes))
-                if n % 4
-                else rng.integers(8, 8 + 400 ** (1 / max(len(axes), 2)), len(axes))
-            )
-            yield Drawn(
-                shapes, dict(zip(axes, sizes.tolist(), strict=True)), n, positive=n % 3 == 2
-            )
-
-    def simpler(case: Drawn) -> Iterator[Drawn]:
-        for sizes in smaller_sizes(tuple(case.sizes.values())):
-            yield replace(case, sizes=dict(zip(axes, sizes, strict=True)))
-
-    if found := smallest_failure(cases(), failure, simpler):
-        case, arrays = found
-        sizes = ", ".join(f"{axis} = {size}" for axis, size in case.sizes.items())
-        hint = f"The smallest failure has {sizes or 'these shapes'}: see report.case.arguments()."
-        return Report(arrays, (hint,), case=case), (*case.arguments(), *args)
-    if not judged:
-        twins.compare((*next(cases()).arguments(), *args))  # This raises the exception.
-    agreed = [pair for pair in judged if pair[1]]
-    case, report = max(agreed or judged, key=lambda pair: np.prod([*pair[0].sizes.values()]))
-    hint = f"They agree on {len(agreed)} of {CASES} drawn cases, and differ on none."
-    return report.noting(hint), (*case.arguments(), *args)
+    cases = list(space.cases())
+    if found := smallest_failure(cases, failure, space.simpler):
+        case, report = found
+        sizes = ", ".join(f"{axis} = {size}" for axis, size in case.sizes.items()) or "these shapes"
+        values = {"usual": "", "ties": ", with ties and zeros"}.get(
+            case.values, ", with large values"
+        )
+        hint = f"The smallest failure has {sizes}{values}: see report.case.arguments()."
+        return replace(report, case=case).noting(hint), given(case)
+    usual = [(case, report) for case, report in judged if case.values == "usual"]
+    if not usual:
+        return twins.compare(given(cases[0])), given(cases[0])  # This raises the exception.
+    case, report = max(usual, key=lambda pair: (bool(pair[1]), math.prod(pair[0].sizes.values())))
+    agreed = sum(bool(report) for _, report in judged)
+    hint = f"They agree on {agreed} of {len(cases)} drawn cases, and differ on none."
+    return report.noting(hint), given(case)
 
 
-def _error(twins: Twins, function: Function, args: tuple[object, ...]) -> str | None:
-    """Say how a function fails, if it does. Where math.log raises, np.log gives NaN."""
+def _is_defined(function: Function, arguments: Arguments, limit: float) -> bool:
     try:
-        with np.errstate(divide="raise", invalid="raise"):
-            twins.call(function, args)
+        results = tree.leaves(call(function, arguments).result, "result").values()
+    except Exception:
+        return False
+    return all(a is None or (np.abs(a) < limit).all() for a in map(as_array, results))
+
+
+def _error(function: Function, arguments: Arguments) -> Exception | None:
+    """Return how a function fails, if it does. Where math.log raises, np.log gives NaN."""
+    try:
+        with np.errstate(divide="raise", invalid="raise", over="raise"):
+            call(function, arguments)
     except Exception as error:
-        return printable(f"{type(error).__name__}: {error}")
+        return error
     return None

@@ -9,7 +9,7 @@ from ..checker.rearrangements import rearrangements
 from ..numerics import Array, rms
 from ..objects import tree
 from ..report.values import ArrayReport, Cause, Entry, Finding, Verdict, position
-from ..thresholds import RESOLVED, TOLERANCE
+from ..thresholds import TOLERANCE
 
 type Labels = tuple[str, str]  # what the reasons call the two twins
 
@@ -23,7 +23,7 @@ LOST = Finding(Cause.ROUNDING, "is mostly rounding in one twin, so a slip would 
 
 
 def judge_pair(
-    name: str, a: object, b: object, allowed: Array | None, labels: Labels
+    name: str, a: object, b: object, allowed: Array | None, is_lost: bool, labels: Labels
 ) -> ArrayReport:
     """`allowed` is the gap that rounding explains in each entry. None means exact equality."""
     if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
@@ -50,8 +50,8 @@ def judge_pair(
         np.isnan(a) & np.isnan(b),
         np.where(same, 0, np.nan_to_num(np.abs(a - b), nan=np.inf)),
     )
-    fails = ~same & ~both_nan & (allowed is None or gaps > allowed)
     allowed = np.zeros(a.shape) if allowed is None else allowed
+    fails = ~same & ~both_nan & (gaps >= allowed)
 
     verdict: Verdict = "right"
     finding = Finding(None, "")
@@ -59,7 +59,7 @@ def judge_pair(
         verdict, finding = "wrong", next(_patterns(a, b, fails, allowed, labels))
     elif both_nan.any():
         verdict, finding = "inconclusive", BOTH_NAN
-    elif gaps.max() > RESOLVED * np.abs(a).max() > 0:
+    elif is_lost:
         verdict, finding = "inconclusive", LOST
     order = np.argsort(-np.where(fails | ~fails.any(), gaps, -1), axis=None, kind="stable")
     part = (

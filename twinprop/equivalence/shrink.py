@@ -9,7 +9,8 @@ def smallest_failure[C, F](
     """Return a case that fails though nothing `simpler` does, with the failure as it was seen."""
 
     def first(among: Iterable[C]) -> tuple[C, F] | None:
-        return next(((case, found) for case in among if (found := failure(case))), None)
+        failures = ((case, found) for case in among if (found := failure(case)) is not None)
+        return next(failures, None)
 
     best = first(cases)
     while best and (smaller := first(simpler(best[0]))):

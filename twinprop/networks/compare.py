@@ -11,8 +11,9 @@ import vectorized
 from vectorized.network import Array
 
 from ..data.sources import read_data
-from ..equivalence.check import time_of
 from ..equivalence.comparator import Twins
+from ..equivalence.pairs import Arguments
+from ..equivalence.stopwatch import time_of
 from ..forms.gradient import check_gradient
 from ..report.values import ArrayReport, Verdict, overall
 from .loops import loops_of, over_batch
@@ -65,8 +66,8 @@ def compare(network: str, **settings: object) -> Comparison:
     loops.gradient(p, x[0], targets[0])
     first_call = time.perf_counter() - begun
     seconds = {
-        "loops": time_of(lambda: loops.gradient(p, x[0], targets[0])),
-        "matrices": time_of(lambda: vectorized.gradient(model.layers, x[:1], y[:1])),
+        "loops": time_of(loops.gradient, Arguments((p, x[0], targets[0]))),
+        "matrices": time_of(vectorized.gradient, Arguments((model.layers, x[:1], y[:1]))),
     }
     seconds["compile"] = max(first_call - seconds["loops"], 0.0)
 
@@ -74,7 +75,7 @@ def compare(network: str, **settings: object) -> Comparison:
     by_matrices = check_gradient(
         lambda p: vectorized.loss(kind.to_layers(p), x, y), matrix_gradient, p
     )
-    agreement = Twins(loop_gradient, matrix_gradient).compare([p])
+    agreement = Twins(loop_gradient, matrix_gradient).compare(Arguments([p])).arrays
     rows, gradient = {}, matrix_gradient(p)
     for name, a, b in zip(kind.arrays, loop_gradient(p), gradient, strict=True):
         gap, size = np.abs(a - b).max(), max(np.abs(a).max(), np.abs(b).max())

@@ -1,10 +1,11 @@
 """check_network: hold any implementation of the two networks against the reference."""
 
-import ctypes
-import threading
+import math
+import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from types import FunctionType
 from typing import Any, cast
 
@@ -16,9 +17,13 @@ from vectorized.network import Array
 from ..checker.budget import OutOfTime
 from ..checker.options import Options
 from ..checker.verdict import UNFINISHED
+from ..classroom.apart import grade_apart
+from ..classroom.grade import Grade, Settings, line_of, raises
+from ..classroom.program import Program, ProgramError
 from ..equivalence.comparator import Twins
+from ..equivalence.pairs import Arguments
 from ..equivalence.shrink import smaller_sizes, smallest_failure
-from ..errors import InputError, printable
+from ..errors import InputError
 from ..forms.gradient import pose_gradient
 from ..forms.guard import Guard, NeedsRoom
 from ..forms.parameters import Form
@@ -26,14 +31,15 @@ from ..forms.readings import conclude
 from ..forms.results import GradientReader
 from ..forms.ties import read
 from ..report.report import Report
-from ..report.text import GRADIENT
-from ..report.values import ArrayReport, Cause, Verdict
+from ..report.text import GRADIENT, VERDICTS
+from ..report.values import ArrayReport, Cause, SourceLine, Verdict, overall
 from ..thresholds import AGREEMENT
 from .loops import loops_of, over_batch
 from .networks import Network, network_named
 from .recipe import all_widths
+from .watchdog import watchdog
 
-FUNCTIONS = ("forward", "loss", "gradient", "book_direction")
+FUNCTIONS = ("gradient", "forward", "loss", "book_direction")
 WIDEST, LARGEST_BATCH, SCALES = 7, 9, (1.0, 0.3, 2.0)
 PATIENCE = 60.0  # seconds for one submission, by default
 COMPARED = GRADIENT._replace(claimed="reference", measured="submitted")
@@ -71,7 +77,10 @@ def draw_samples(
 
 
 class Failed(Exception):
-    """The submission raised, or tried to exit."""
+    """The submission raised, tried to exit, or returned something unreadable."""
+
+    def __init__(self, reason: str, lines: tuple[SourceLine, ...] = ()) -> None:
+        self.reason, self.lines = reason, lines
 
 
 def check_network(
@@ -83,80 +92,121 @@ def check_network(
     examples: int | None = None,
     tolerance: float | None = None,
     seconds: float | None = PATIENCE,
-) -> Report:
+) -> Grade:
     """Hold a submission against the reference over many shapes, and shrink any failure.
 
     `submission` is a function gradient(p, x, y), or a module or object that has one. Its forward,
-    loss and book_direction are tested too, where it has them. `widths` fixes the sizes, for a port
-    that has only one. If `batched`, x and y have a row for each sample, and losses and gradients
-    are means. Whatever the submission does, the result is a report.
+    loss and book_direction are tested too, where it has them. It may also be the path of a Python
+    file or a program, which is then run in a process of its own. `widths` fixes the sizes, for a
+    port that has only one. If `batched`, x and y have a row for each sample, and losses and
+    gradients are means. Whatever the submission does, the result is a report.
     """
-    kind = network_named(network)
-    usual = (5, *range(4, 4 - len(kind.defaults["widths"]), -1), min(kind.outputs, 2))
-    if widths is not None:
-        usual = all_widths(kind, widths, inputs=784, is_free=True)
+    settings = settings_for(network, widths, batched, examples, tolerance, seconds)
+    if isinstance(submission, str | os.PathLike):
+        return grade_apart(Path(submission), settings)
+    guard = Guard(submission, options=Options(tolerance=tolerance, seconds=seconds))
+    grader = Grader(settings, submission, guard)
+    return cast(Grade, guard.run(grader.grade))
+
+
+def settings_for(
+    network: str,
+    widths: Sequence[int] | None,
+    batched: bool,
+    examples: int | None,
+    tolerance: float | None,
+    seconds: float | None,
+) -> Settings:
+    """Refuse bad options before any submission is run."""
+    kind, options = network_named(network), Options(tolerance=tolerance, seconds=seconds)
     if examples is not None and examples < 1:
         raise InputError(f"examples must be at least 1, not {examples}")
-    typical = Case(network, usual, 6 if batched else None)
-
-    guard = Guard(submission, options=Options(tolerance=tolerance, seconds=seconds))
-    grader = Grader(kind, submission, guard)
-    if "gradient" not in grader.theirs:
-        reason = "is missing: it must be a function gradient(p, x, y)"
-        return _only("gradient", "wrong", Cause.RAISES, reason)
-
-    def check() -> Report:
-        cases = _cases(kind, typical, examples or (200 if widths is None else 12), widths is None)
-        with suppress(OutOfTime), _watchdog(seconds):
-            return grader.grade(typical, cases, widths is None)
-        return _only("gradient", "inconclusive", *UNFINISHED)
-
-    return guard.run(check)
+    fixed = None if widths is None else all_widths(kind, widths, inputs=784, is_free=True)
+    limit = None if options.seconds == math.inf else options.seconds
+    return Settings(network, fixed, batched, examples, options.tolerance, limit)
 
 
 class Grader:
-    def __init__(self, kind: Network, submission: object, guard: Guard) -> None:
-        self.kind, self.loops, self.guard = kind, loops_of(kind), guard
-        found = {
-            name: getattr(submission, name, None) for name in FUNCTIONS if hasattr(self.loops, name)
-        }
+    def __init__(self, settings: Settings, submission: object, guard: Guard) -> None:
+        self.settings, self.guard = settings, guard
+        self.kind = kind = network_named(settings.network)
+        self.loops = loops_of(kind)
+        usual = (5, *range(4, 4 - len(kind.defaults["widths"]), -1), min(kind.outputs, 2))
+        self.typical = Case(kind.name, settings.widths or usual, 6 if settings.batched else None)
+        self.printing = submission.printing if isinstance(submission, Program) else None
+        found = {n: getattr(submission, n, None) for n in FUNCTIONS if hasattr(self.loops, n)}
         found["gradient"] = found["gradient"] or submission
         self.theirs = {name: guard.counted(f) for name, f in found.items() if callable(f)}
 
-    def grade(self, typical: Case, cases: Iterator[Case], may_narrow: bool) -> Report:
-        found = smallest_failure(cases, self._faults, lambda case: _simpler(case, may_narrow))
-        if not found:
-            hint = f"No case told it from the reference in: {', '.join(self.theirs)}."
-            return Report(self._compare("gradient", typical), (hint,), wording=COMPARED)
+    def grade(self) -> Grade:
+        """Judge each function by itself, so that one's fault is not laid on another."""
+        missing = "is missing: it must be a function gradient(p, x, y)"
+        reports = {"gradient": _only("gradient", "wrong", Cause.RAISES, missing)}
+        reports |= {name: _only(name, "inconclusive", *UNFINISHED) for name in self.theirs}
+        with suppress(OutOfTime), watchdog(self.settings.seconds):
+            for name in self.theirs:
+                try:
+                    reports[name] = self._search(name)
+                except OutOfTime as error:
+                    reports[name] = replace(reports[name], lines=line_of(error))
+                    raise
+            if reports["gradient"].case and not self.printing:
+                reports["gradient"] = self._explained(reports["gradient"])
 
-        case, faults = found
-        arrays = {
-            name: replace(array, name=name, verdict="wrong", reason=_reason(array))
-            for name, array in faults.items()
-        }
-        report = Report(arrays, wording=COMPARED)
-        if "gradient" in faults and faults["gradient"].cause not in (Cause.RAISES, Cause.RANDOM):
-            with suppress(Failed, InputError):
-                if (checked := self._check(case, with_lines=False)).verdict == "wrong":
-                    others = {n: replace(a, worst=()) for n, a in arrays.items() if n != "gradient"}
-                    report = replace(checked, arrays=others | checked.arrays)
-                    # The line shows best where no two widths are alike.
-                    with suppress(Failed, InputError):
-                        lines = self._check(typical).lines or self._check(case).lines
-                        report = replace(report, lines=lines)
-        replay = f"Replay the smallest failure with twinprop.testing.{case}.arguments()"
-        return replace(report, case=case).noting(replay)
+        gradient, *_ = reports.values()
+        faulty = [report for report in reports.values() if not report]
+        arrays = {name: a for report in (gradient, *faulty) for name, a in report.arrays.items()}
+        hints = []
+        if passed := [name for name, report in reports.items() if report]:
+            hints.append(f"No case told it from the reference in: {', '.join(passed)}.")
+        if case := next((report.case for report in faulty if report.case), None):
+            hints.append(f"Replay the smallest failure with twinprop.testing.{case}.arguments()")
+        wording = gradient.wording
+        if gradient.verdict != overall(report.verdict for report in reports.values()):
+            words = {
+                v: f"The submission is {v}. Its gradient is {gradient.verdict}." for v in VERDICTS
+            }
+            wording = wording._replace(headlines=words)
+        return Grade(
+            arrays,
+            (*gradient.hints, *hints),
+            next((report.lines for report in faulty if report.lines), ()),
+            case=case,
+            wording=wording,
+            sketch=gradient.sketch,
+            functions={name: report.verdict for name, report in reports.items()},
+        )
 
-    def _faults(self, case: Case) -> dict[str, ArrayReport]:
-        """Return the first faulty array of each function that has one."""
-        faults = {}
-        for name in self.theirs:
-            arrays = self._compare(name, case).values()
+    def _search(self, name: str) -> Report:
+        def failure(case: Case) -> Report | None:
+            report = self._compare(name, case)
+            arrays = report.arrays.values()
             if bad := [a for a in arrays if a.verdict == "wrong" or a.cause == Cause.RANDOM]:
-                faults[name] = bad[0]
-        return faults
+                array = replace(bad[0], name=name, verdict="wrong", reason=_reason(bad[0]))
+                return Report({name: array}, lines=report.lines, case=case, wording=COMPARED)
+            return None
 
-    def _compare(self, name: str, case: Case) -> dict[str, ArrayReport]:
+        is_free = self.settings.widths is None
+        count = self.settings.examples or (200 if is_free else 12)
+        cases = _cases(self.kind, self.typical, count, is_free)
+        if found := smallest_failure(cases, failure, lambda case: _simpler(case, is_free)):
+            return found[1]
+        return replace(self._compare(name, self.typical), wording=COMPARED)
+
+    def _explained(self, failure: Report) -> Report:
+        """Add the checker's causes and lines to a wrong gradient, where it finds any."""
+        if failure.arrays["gradient"].cause in (Cause.RAISES, Cause.RANDOM):
+            return failure
+        case = failure.case
+        with suppress(Failed, InputError):
+            if (checked := self._check(case, with_lines=False)).verdict == "wrong":
+                failure = replace(checked, case=case)
+                # The line shows best where no two widths are alike.
+                lines = self._check(self.typical).lines or self._check(case).lines
+                failure = replace(failure, lines=lines)
+        return failure
+
+    def _compare(self, name: str, case: Case) -> Report:
         def expected(*arguments: Any) -> object:
             return (
                 over_batch(self.loops, name, *arguments)
@@ -187,19 +237,22 @@ class Grader:
             submitted,
             tolerance,
             ("the reference", "the submission"),
+            printing=self.printing,
         )
         try:
-            return twins.compare(arguments)
+            return twins.compare(Arguments(arguments))
         except Failed as error:
-            return _only(name, "wrong", Cause.RAISES, str(error)).arrays
+            return replace(_only(name, "wrong", Cause.RAISES, error.reason), lines=error.lines)
 
     def _call(self, name: str, *arguments: object) -> object:
         try:
             return self.theirs[name](*arguments)
         except KeyboardInterrupt, OutOfTime, NeedsRoom:
             raise
+        except ProgramError as error:
+            raise Failed(f"is missing: {error}") from None
         except BaseException as error:
-            raise Failed(printable(f"raises {type(error).__name__}: {error}")) from None
+            raise Failed(raises(error), line_of(error)) from None
 
     def _check(self, case: Case, with_lines: bool = True) -> Report:
         """Let the checker say why it is wrong. The matrix twin shows it the forward values."""
@@ -245,21 +298,3 @@ def _simpler(case: Case, may_narrow: bool) -> Iterator[Case]:
         yield replace(case, widths=widths)
     for batch in range(1, case.batch or 0):
         yield replace(case, batch=batch)
-
-
-@contextmanager
-def _watchdog(seconds: float | None) -> Iterator[None]:
-    """Raise OutOfTime even inside a Python loop that never ends, and again if that swallows it."""
-    thread, done = ctypes.c_ulong(threading.get_ident()), threading.Event()
-
-    def watch() -> None:
-        wait = seconds and seconds + 1
-        while not done.wait(wait):
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(OutOfTime))
-            wait = 1
-
-    threading.Thread(target=watch, daemon=True).start()
-    try:
-        yield
-    finally:
-        done.set()

@@ -1,0 +1,123 @@
+"""What goes into two twins, and what comes out of them, side by side."""
+
+import copy
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ..numerics import EPS32, Array, eps_of, fits_float32
+from ..objects import tree
+from ..objects.arrays import as_array, half_eps, like
+from ..objects.signatures import Function, argument_names
+from . import torch
+
+
+@dataclass(frozen=True)
+class Arguments:
+    args: Sequence[object]
+    kwargs: Mapping[str, object] = field(default_factory=dict)
+
+    @functools.cached_property
+    def leaves(self) -> dict[str, object]:
+        return tree.leaves(self._tree(), "args")
+
+    @functools.cached_property
+    def numbers(self) -> dict[str, Array]:
+        arrays = {name: as_array(leaf) for name, leaf in self.leaves.items()}
+        return {name: array for name, array in arrays.items() if array is not None}
+
+    def eps(self, name: str) -> float:
+        return _eps(self.leaves[name], self.numbers[name])
+
+    def pass_to(self, function: Function) -> object:
+        return function(*self.args, **self.kwargs)
+
+    def copy(self) -> Arguments:
+        memo = torch.copies(self.leaves.values())
+        return Arguments(*copy.deepcopy((self.args, self.kwargs), memo))
+
+    def with_numbers(self, new: Mapping[str, Array]) -> Arguments:
+        leaves = self.leaves | {n: like(self.leaves[n], keep_half=True)(a) for n, a in new.items()}
+        built = tree.builder(self._tree())(iter(leaves.values()))
+        return Arguments(built["args"], built["kwargs"])
+
+    def changed_in(self, used: Arguments) -> list[str]:
+        """Name the numbers that a call has changed in its copy of these arguments."""
+        now = Arguments(used.args, used.kwargs).numbers
+        return [
+            name
+            for name, before in self.numbers.items()
+            if name not in now or not np.array_equal(before, now[name], equal_nan=True)
+        ]
+
+    def label(self, name: str, function: Function) -> str:
+        """Call a leaf what the function calls it: x, and not args[0]."""
+        for n, own in enumerate(argument_names(function, len(self.args))):
+            if name.startswith(f"args[{n}]"):
+                return own + name.removeprefix(f"args[{n}]")
+        return name.removeprefix("kwargs.")
+
+    def _tree(self) -> object:
+        return {"args": tuple(self.args), "kwargs": dict(self.kwargs)}
+
+
+class Pair(NamedTuple):
+    """One part of both results: two arrays, if both hold numbers."""
+
+    first: object
+    second: object
+    eps: float = 0.0  # the size of one rounding in the coarser of them, or 0 for integers
+
+    def are_alike(self) -> bool:
+        a, b = self.first, self.second
+        if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
+            return False
+        return a.shape == b.shape and a.size > 0
+
+    def numbers(self) -> tuple[Array, Array]:
+        a, b = np.asarray(self.first), np.asarray(self.second)
+        dtype = np.result_type(a, b, float)
+        return a.astype(dtype, copy=False), b.astype(dtype, copy=False)
+
+
+def kept(result: object) -> object:
+    """Copy a result's arrays, since a twin may write into the same buffer at its next call."""
+    leaves = tree.leaves(result, "result").values()
+    copies = (leaf.clone() if torch.owns(leaf) else copy.deepcopy(leaf) for leaf in leaves)
+    return tree.builder(result)(copies)
+
+
+def matched(first: object, second: object, name: str = "") -> Iterator[tuple[str, object, object]]:
+    """Yield the parts of two results side by side. Lists of rows stand for their matrix."""
+    ours, theirs = tree.contents(first), tree.contents(second)
+    are_keyed = isinstance(first, dict) and isinstance(second, dict)
+    if ours and theirs and (ours.keys() == theirs.keys() or not are_keyed):
+        for key, other in (others := tree.paired(ours, theirs) or {}).items():
+            yield from matched(ours[key], other, tree.part_name(first, key, name, "result"))
+        if others:
+            return
+    yield name or "result", first, second
+
+
+def pair_of(first: object, second: object, arguments_eps: float) -> Pair:
+    a, b = as_array(first), as_array(second)
+    if a is None or b is None:
+        return Pair(first, second)
+    eps = max(_eps(first, a), _eps(second, b))
+    # A float64 result may have passed through its arguments' float32.
+    return Pair(a, b, eps and max(eps, min(arguments_eps, EPS32)))
+
+
+def _eps(value: object, array: Array) -> float:
+    """Return the size of one rounding. Digits that were added by widening float32 do not count."""
+    if array.dtype.kind not in "fc":
+        return 0.0
+    if array.dtype == np.float64 and fits_float32(array):
+        # Counts and simple fractions also fit float32, but they leave most of its digits unused.
+        digits = np.frexp(array)[0] * 2**16
+        if ((digits != digits.round()) & (array * 256 % 1 > 0)).any():
+            return EPS32
+    return max([eps_of(array), *map(half_eps, tree.leaves(value, "it").values())])
