@@ -84,7 +84,7 @@ def scientific(dtype):
     for name, slow in exact.items():
         yield (
             f"mpmath.{slow}",
-            each(getattr(mpmath, slow)),
+            each(lambda v, slow=slow: getattr(mpmath, slow)(v)),
             getattr(special, name),
             (np.exp(x[:50]),),
         )

@@ -40,8 +40,9 @@ class Arguments:
         return Arguments(*copy.deepcopy((self.args, self.kwargs), memo))
 
     def with_numbers(self, new: Mapping[str, Array]) -> Arguments:
-        leaves = self.leaves | {n: like(self.leaves[n], keep_half=True)(a) for n, a in new.items()}
-        built = tree.builder(self._tree())(iter(leaves.values()))
+        """Return other arguments of the same kinds. An array given twice is still one array."""
+        made = {id(self.leaves[n]): like(self.leaves[n], keep_half=True)(a) for n, a in new.items()}
+        built = tree.builder(self._tree())(made.get(id(v), v) for v in self.leaves.values())
         return Arguments(built["args"], built["kwargs"])
 
     def changed_in(self, used: Arguments) -> list[str]:

@@ -88,7 +88,9 @@ def _patterns(
 
     def explains(changed: Array) -> bool:
         bar = allowed.max() + TOLERANCE * np.abs(a - b).max()
-        return changed.shape == b.shape and bool((np.abs(changed - b) <= bar).all())
+        if changed.shape != b.shape or np.abs(a - b).max() <= bar:  # Anything would fit such a bar.
+            return False
+        return bool((np.abs(changed - b) <= bar).all())
 
     for which, x in zip(labels, (a, b), strict=True):
         if count := (~np.isfinite(x) & fails).sum():

@@ -28,6 +28,8 @@ class Allowance:
         self.gap = np.nan_to_num(np.abs(self.first - self.second), posinf=0)
         self.size = np.nan_to_num(np.maximum(abs(self.first), abs(self.second)), posinf=0)
         self.largest = max(float(self.size.max()), unit)
+        # A tail is most often lost beside a 1, as in 1 - tanh(x)², and never beside one far peak.
+        self._usual = min(self.largest, max(float(np.median(self.size)), 1.0))
         self.eps = pair.eps
         self.accepted: Array | float = 0.0  # what the user's tolerance adds
         self.noise = np.zeros(self.gap.shape)
@@ -60,8 +62,8 @@ class Allowance:
             # An entry that never moves has no scale of its own, unless it is an exact count.
             is_whole = (self.first == self.first.round()) & (self.second == self.second.round())
             borrows = (self._slopes.min(axis=0) == 0) & ~is_whole
-            unseen = np.where(borrows, np.maximum(unseen, share * self.largest), unseen)
-            seen = np.where(borrows, seen.max(), seen)
+            unseen = np.where(borrows, np.maximum(unseen, share * self._usual), unseen)
+            seen = np.where(borrows, seen.max(where=borrows, initial=0), seen)
         return unseen + self.accepted, unseen + self.accepted + seen
 
     def unexplained(self) -> Array:
@@ -116,8 +118,8 @@ def measure(
                 break
             # Coarse rounding inside a twin stands still under a short move, while the gap drifts.
             needed = min((a.move_needed() for a in left.values()), default=0.0)
-            if CLEAR * move < needed < longest:
-                move = min(CLEAR * needed, longest)
+            if needed < longest:
+                move = max(move, min(CLEAR * needed, longest))
     for allowance in left.values():
         allowance.start_over()
 

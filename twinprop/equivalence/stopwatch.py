@@ -54,9 +54,11 @@ def time_of(
     with np.errstate(all="ignore"):
         before_lap()
         watch = Stopwatch(function, arguments)
-        while not watch.times or (not watch.is_done() and sum(watch.times) < ENOUGH / 6):
+        for _ in range(FEWEST_LAPS):
             before_lap()
             watch.lap()
+            if sum(watch.times) > ENOUGH:
+                break
     return min(watch.times)
 
 
