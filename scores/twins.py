@@ -23,11 +23,13 @@ from sklearn.metrics import pairwise_distances
 from torch.testing._internal.common_methods_invocations import op_db, python_ref_db
 from torch.utils._pytree import tree_leaves, tree_map
 
-from twinprop import check_twins
+from twinprop.equivalence.comparator import Twins
+from twinprop.equivalence.pairs import Arguments
 from twinprop.objects.arrays import as_array
 
 EXPECTED = {"as-is": "right", "scaled": "wrong", "dropped": "wrong"}
-SLIPS = {"float64": 1e-9, "complex128": 1e-9, "float32": 1e-3, "bfloat16": 0.25}
+SLIPS = {"float64": 1e-9, "complex128": 1e-9, "float32": 1e-3, "complex64": 1e-3}
+HALF_SLIP = 0.25
 SAMPLES, LARGEST = 2, 5000  # of each of torch's operators, and the entries of one
 UNDEFINED = ("empty", "rand", "normal", "uniform", "dropout", "exponential", "cauchy", "geometric")
 partial = functools.partial
@@ -145,7 +147,7 @@ def suites():
         yield "torch against _refs", dtype, from_torch(python_ref_db, *sides, dtype)
 
 
-def spoiled(function, result, slip):
+def spoiled(function, result, dtype):
     """Yield the function as it is, and with each slip that would change its first array."""
     yield "as-is", function
     first = tree_leaves(result)[0]
@@ -163,6 +165,8 @@ def spoiled(function, result, slip):
         scale = torch.as_tensor(factor).to(first) if torch.is_tensor(first) else factor
         return tree_map(lambda leaf: leaf * scale if leaf is leaves[0] else leaf, whole)
 
+    own = str(getattr(first, "dtype", values.dtype)).removeprefix("torch.")
+    slip = max(SLIPS.get(name, HALF_SLIP) for name in (dtype, own))
     yield "scaled", partial(times, np.asarray(1 + slip, values.dtype))
     yield "dropped", partial(times, kept)
 
@@ -188,8 +192,8 @@ def main(words):
             except Exception:  # This reference does not take these arguments.
                 counts["left out"]["pairs"] += 1
                 continue
-            for form, twin in spoiled(second, result, SLIPS[dtype]):
-                report = check_twins(first, twin, *args)
+            for form, twin in spoiled(second, result, dtype):
+                report = Twins(first, twin).compare(Arguments(args))  # check_twins, untimed
                 counts[form][report.verdict] += 1
                 is_close = allclose(expected, twin(*args))
                 counts[form]["allclose errs"] += is_close != (form == "as-is")

@@ -126,6 +126,9 @@ TRIES = 16
 TRUSTED_DIGITS = 0.8
 """Rounded constants may cost the rest: 1,351 roundings in float64, 24 in float32, 4 in float16."""
 
+ROUGH_CONSTANTS = 20.0
+"""The angles of a DFT of 10,000 points cost this many times more. Such a gap accuses nobody."""
+
 LONGEST_MOVE = 4e-3
 """This rounds a float32 sum of 30,000 terms afresh. A longer move would cross kinks and jumps."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,9 @@ WORDING = Wording(
 )
 RANDOM = Finding(
     Cause.RANDOM, "changes from call to call: is it random, or is something not reset?"
+)
+CONSTANTS = Finding(
+    Cause.APPROXIMATE, "differs very slightly, in both directions: are some constants rounded?"
 )
 GRADIENT = "gradient of "
 
@@ -96,7 +100,11 @@ class Twins(NamedTuple):
             unseen = unseen - self.printing(allowance.second)
         # Noise beside an exact zero has nothing to be large against.
         is_lost = bool(size or not pair.eps) and (allowance.gap > np.maximum(unseen, coarse)).any()
-        return judge_pair(name, pair.first, pair.second, allowed, bool(is_lost), self.labels)
+        array = judge_pair(name, pair.first, pair.second, allowed, bool(is_lost), self.labels)
+        if array.verdict == "wrong" and allowance.may_be_constants():
+            cause, reason = CONSTANTS
+            return replace(array, verdict="inconclusive", cause=cause, reason=reason)
+        return array
 
     def _changes(self, arguments: Arguments, calls: tuple[Call, Call]) -> list[str]:
         ours, theirs = (arguments.changed_in(c.used) for c in calls)

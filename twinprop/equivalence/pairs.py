@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import operator
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..numerics import EPS32, Array, eps_of, fits_float32
-from ..objects import tree
+from ..objects import pandas, tree
 from ..objects.arrays import as_array, half_eps, like
 from ..objects.signatures import Function, argument_names
 from . import torch
@@ -26,7 +27,9 @@ class Arguments:
 
     @functools.cached_property
     def numbers(self) -> dict[str, Array]:
-        arrays = {name: as_array(leaf) for name, leaf in self.leaves.items()}
+        # A sparse matrix may be far too large to write out.
+        dense = {name: leaf for name, leaf in self.leaves.items() if not hasattr(leaf, "toarray")}
+        arrays = {name: as_array(leaf) for name, leaf in dense.items()}
         return {name: array for name, array in arrays.items() if array is not None}
 
     def eps(self, name: str) -> float:
@@ -41,7 +44,7 @@ class Arguments:
 
     def with_numbers(self, new: Mapping[str, Array]) -> Arguments:
         """Return other arguments of the same kinds. An array given twice is still one array."""
-        made = {id(self.leaves[n]): like(self.leaves[n], keep_half=True)(a) for n, a in new.items()}
+        made = {id(self.leaves[n]): _like(self.leaves[n], a) for n, a in new.items()}
         built = tree.builder(self._tree())(made.get(id(v), v) for v in self.leaves.values())
         return Arguments(built["args"], built["kwargs"])
 
@@ -110,6 +113,12 @@ def pair_of(first: object, second: object, arguments_eps: float) -> Pair:
     eps = max(_eps(first, a), _eps(second, b))
     # A float64 result may have passed through its arguments' float32.
     return Pair(a, b, eps and max(eps, min(arguments_eps, EPS32)))
+
+
+def _like(old: object, array: Array) -> object:
+    if pandas.owns(old):  # The sum keeps its labels.
+        return operator.add(operator.mul(old, 0), array)
+    return like(old, keep_half=True)(array)
 
 
 def _eps(value: object, array: Array) -> float:

@@ -11,8 +11,17 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from ..numerics import Array
-from ..thresholds import CALM, CLEAR, LONGEST_MOVE, RESOLVED, TRIES, TRUSTED_DIGITS, TWIN_ROUNDINGS
+from ..numerics import EPS32, Array
+from ..thresholds import (
+    CALM,
+    CLEAR,
+    LONGEST_MOVE,
+    RESOLVED,
+    ROUGH_CONSTANTS,
+    TRIES,
+    TRUSTED_DIGITS,
+    TWIN_ROUNDINGS,
+)
 from .pairs import Arguments, Pair
 
 SHORTEST_MOVE = 3e-11  # This rounds float64 afresh, even in a long sum.
@@ -45,7 +54,7 @@ class Allowance:
         predicted = (a - b) - change / (STRETCH - 1)
         self._origin = predicted if self._origin is None else self._origin
         self.noise = np.maximum(self.noise, _sizes(predicted - self._origin))
-        self._drift = np.maximum(self._drift, _sizes(change) / distance)
+        self._drift = _sizes(change) / distance
         self._slopes = np.maximum(self._slopes, _sizes(np.array([far_a - a, far_b - b])) / distance)
 
     def start_over(self) -> None:
@@ -73,6 +82,14 @@ class Allowance:
         sizes = [float(_sizes(result).max()) for result in (self.first, self.second)]
         return min(sizes) > 0 and bool((self.gap[self.unexplained()] > RESOLVED * max(sizes)).any())
 
+    def may_be_constants(self) -> bool:
+        """Constants such as large angles may be rounded far worse. Their errors go both ways."""
+        left, gaps = self.unexplained(), self.second - self.first
+        is_larger = (gaps[left] * self.first[left].conj()).real > 0
+        is_mixed = min(is_larger.sum(), (~is_larger).sum()) > max(2, left.sum() / 5)
+        slight = ROUGH_CONSTANTS * min(self.eps, EPS32) ** TRUSTED_DIGITS * self.largest
+        return bool(is_mixed and np.abs(gaps).max() <= slight)
+
     def move_needed(self) -> float:
         """Return the move that would change the gap by its own size. For a slip it is about 1."""
         left = self.unexplained()
@@ -92,9 +109,9 @@ def measure(
     left = {name: a for name, a in allowances.items() if a.unexplained().any()}
     for names in _movable(arguments):
         eps = max(arguments.eps(name) for name in names)
-        # Arguments in half precision have so few digits that the move is only a few roundings.
-        shortest = move = max(SHORTEST_MOVE, min(100 * eps, max(3 * eps, LONGEST_MOVE)))
-        longest = LONGEST_MOVE
+        shortest = move = max(SHORTEST_MOVE, 4 * eps)  # Even its least share changes a number.
+        # Rounding that costs more than two thirds of the digits, as a cast to int may, is a slip.
+        longest = min(max((a.eps for a in left.values()), default=0) ** (1 / 3), LONGEST_MOVE)
         for allowance in left.values():
             allowance.start_over()
         for tries in range(1, TRIES + 1):
@@ -118,8 +135,8 @@ def measure(
                 break
             # Coarse rounding inside a twin stands still under a short move, while the gap drifts.
             needed = min((a.move_needed() for a in left.values()), default=0.0)
-            if needed < longest:
-                move = max(move, min(CLEAR * needed, longest))
+            wider = min(CLEAR * needed, CLEAR * max(move, EPS32), LONGEST_MOVE)
+            move = max(shortest, wider) if needed < longest else shortest
     for allowance in left.values():
         allowance.start_over()
 
