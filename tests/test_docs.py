@@ -54,6 +54,7 @@ def test_links_lead_somewhere(page):
         ("step", "numpy", "`self.W2` is updated before the error is passed back"),
         ("layer", "numpy", "ignores the upstream gradient"),
         ("twins", "numpy", "The smallest failure has n = 1, i = 1, k = 2"),
+        ("timing", "numpy", "fft is wrong at size 8"),
         ("grading", "numpy", "widths=(1, 1, 1)"),
         ("torch_function", "torch", "weight is transposed"),
         ("jax_vjp", "jax", "x is 2.00 times too small"),

@@ -1,5 +1,7 @@
 """check_network."""
 
+import sys
+import time
 import types
 
 import numpy as np
@@ -54,3 +56,46 @@ def test_grading_works_beside_a_teachers_own_reference(tmp_path):
         "print(check_network('three-layer', reference).verdict)"
     )
     assert python("-c", code, cwd=tmp_path).stdout == "wrong\n"
+
+
+def test_a_float32_port_may_widen_its_results():
+    def port(p, x, t):
+        wih, who, x, t = (np.float32(a) for a in (*p, x, t))
+        h = 1 / (1 + np.exp(-wih @ x))
+        o = 1 / (1 + np.exp(-who @ h))
+        delta = (o - t) * o * (1 - o)
+        return [
+            np.float64(np.outer(who.T @ delta * h * (1 - h), x)),
+            np.float64(np.outer(delta, h)),
+        ]
+
+    check_network("three-layer", port).require()
+
+
+def test_an_unfinished_loss_is_not_laid_on_the_gradient():
+    module = types.SimpleNamespace(gradient=three_layer.gradient, loss=lambda p, x, t: None)
+    report = check_network("three-layer", module, examples=5)
+    assert report.functions == {"gradient": "right", "loss": "wrong"}
+    assert str(report).startswith("The submission is wrong. Its gradient is right.")
+
+
+def test_a_bare_except_cannot_outlast_the_time():
+    give_up = time.monotonic() + 20
+
+    def gradient(p, x, t):
+        while time.monotonic() < give_up:
+            try:
+                while time.monotonic() < give_up:
+                    pass
+            except:  # noqa: E722
+                pass
+
+    report = check_network("three-layer", gradient, seconds=0.5)
+    assert report.verdict == "inconclusive" and time.monotonic() < give_up
+
+
+def test_input_gets_nothing():
+    keyboard = sys.stdin
+    report = check_network("three-layer", lambda p, x, t: input())
+    assert "EOFError" in report.arrays["gradient"].reason and "input()" in report.lines[0].text
+    assert sys.stdin is keyboard

@@ -6,13 +6,11 @@ from dataclasses import dataclass, field
 from linecache import getline
 from typing import Any, NamedTuple
 
-from ..errors import printable
 from ..objects.origin import is_users
 from ..report.report import Report
 from ..report.text import GRADIENT, VERDICTS
 from ..report.values import ArrayReport, Cause, SourceLine, Verdict
 
-LONGEST = 300  # characters of a submission's own message
 SUBMISSION = GRADIENT._replace(headlines={v: f"The submission is {v}." for v in VERDICTS})
 
 
@@ -43,11 +41,6 @@ def ungraded(
     return Grade({array.name: array}, lines=lines, wording=SUBMISSION)
 
 
-def raises(error: BaseException) -> str:
-    message = error.msg if isinstance(error, SyntaxError) else str(error)
-    return printable(f"raises {type(error).__name__}: {message[:LONGEST]}".removesuffix(": "))
-
-
 def line_of(error: BaseException) -> tuple[SourceLine, ...]:
     """Return the submission's own line that was running, if there is one."""
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
@@ -59,5 +52,5 @@ def line_of(error: BaseException) -> tuple[SourceLine, ...]:
 def own_line(places: Iterable[tuple[str, int]]) -> tuple[SourceLine, ...]:
     for file, number in places:
         if is_users(file) and (text := getline(file, number).strip()):
-            return (SourceLine(file, number, text[:LONGEST]),)
+            return (SourceLine(file, number, text),)
     return ()

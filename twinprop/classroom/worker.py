@@ -12,8 +12,9 @@ from importlib import util
 from pathlib import Path
 from types import ModuleType
 
+from ..equivalence.comparator import raises
 from ..report.values import Cause
-from .grade import Grade, Settings, line_of, own_line, raises, ungraded
+from .grade import Grade, Settings, line_of, own_line, ungraded
 from .program import Program
 lazy from ..networks.grading import check_network
 

@@ -36,6 +36,7 @@ CONSTANTS = Finding(
     Cause.APPROXIMATE, "differs very slightly, in both directions: are some constants rounded?"
 )
 GRADIENT = "gradient of "
+LONGEST_MESSAGE = 300  # characters that are quoted from the user's own error
 
 
 class Call(NamedTuple):
@@ -123,8 +124,13 @@ def call(function: Function, arguments: Arguments) -> Call:
 
 
 def raised(label: str, error: BaseException) -> ArrayReport:
-    reason = printable(f"is missing: {label} raises {type(error).__name__}: {error}")
-    return ArrayReport("result", (), "wrong", Cause.RAISES, reason)
+    return ArrayReport("result", (), "wrong", Cause.RAISES, f"is missing: {label} {raises(error)}")
+
+
+def raises(error: BaseException) -> str:
+    message = str(error.msg if isinstance(error, SyntaxError) else error)
+    start = " ".join(message[:LONGEST_MESSAGE].split())
+    return printable(f"raises {type(error).__name__}: {start}".removesuffix(": "))
 
 
 def _is_repeated(old: Pair, new: Pair | None) -> bool:

@@ -18,9 +18,9 @@ from ..checker.budget import OutOfTime
 from ..checker.options import Options
 from ..checker.verdict import UNFINISHED
 from ..classroom.apart import grade_apart
-from ..classroom.grade import Grade, Settings, line_of, raises
+from ..classroom.grade import Grade, Settings, line_of
 from ..classroom.program import Program, ProgramError
-from ..equivalence.comparator import Twins
+from ..equivalence.comparator import Twins, raises
 from ..equivalence.pairs import Arguments
 from ..equivalence.shrink import smaller_sizes, smallest_failure
 from ..errors import InputError

@@ -20,7 +20,6 @@ from ..report.report import Report
 from .report import Cell, Timings, order_of_growth
 
 CALLS = 6  # A slow twin is called about this often at one size, besides two for each rival.
-STEEP = 2.0  # the order of growth that is assumed until one has been measured
 
 
 def time_twins(
@@ -85,8 +84,7 @@ class Race:
         known = {size: cell.seconds for size, cell in cells if cell.seconds}
         if not known:
             return 0.0
-        order = order_of_growth(dict(list(known.items())[-2:]))
-        order = STEEP if order is None else max(order, 1.0)
+        order = max(order_of_growth(dict(list(known.items())[-2:])) or 1.0, 1.0)
         return float(known[max(known)] * (self.sizes[n] / max(known)) ** order)
 
     def _at(self, n: int, reference: str, running: list[str]) -> None:
