@@ -101,6 +101,7 @@ def test_twins_self_distances():
 
 
 UNIFORM = np.random.default_rng(0).random(100_000)
+TAILS = np.linspace(-9, 9, 200, dtype="f")
 HILBERT = 1 / (1.0 + np.add.outer(range(8), range(8)))
 
 
@@ -118,6 +119,7 @@ def dft(x):
         (lambda x: 1 - np.tanh(x) ** 2, lambda x: np.cosh(x) ** -2.0, np.r_[0.5, 25.5], "right"),
         (lambda x: np.cumsum(x)[-1], np.sum, np.full(20_000, 0.1, "f"), "right"),
         (lambda x: x / 3, lambda x: x.astype("f").astype(float) / 3, normal(9), "right"),
+        (lambda x: x * (1 + np.tanh(x)), lambda x: 2 * x / (1 + np.exp(-2 * x)), TAILS, "right"),
         (np.copy, np.floor, 1000 + UNIFORM[:20], "wrong"),
         (lambda x: x / 2, lambda x: x // 2, np.arange(1000, 1020), "wrong"),
         (np.sum, lambda x: x[:-1].sum(), 1 + UNIFORM[:10_000].astype("f"), "wrong"),

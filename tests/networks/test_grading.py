@@ -1,5 +1,6 @@
 """check_network."""
 
+import itertools
 import sys
 import time
 import types
@@ -99,3 +100,13 @@ def test_input_gets_nothing():
     report = check_network("three-layer", lambda p, x, t: input())
     assert "EOFError" in report.arrays["gradient"].reason and "input()" in report.lines[0].text
     assert sys.stdin is keyboard
+
+
+def test_one_wrong_call_in_all_is_found():
+    calls = itertools.count()
+
+    def gradient(p, x, t):
+        factor = 2 if next(calls) == 50 else 1
+        return [factor * g for g in three_layer.gradient(p, x, t)]
+
+    assert check_network("three-layer", gradient).arrays["gradient"].cause == "random"

@@ -37,7 +37,7 @@ class Allowance:
         self.gap = np.nan_to_num(np.abs(self.first - self.second), posinf=0)
         self.size = np.nan_to_num(np.maximum(abs(self.first), abs(self.second)), posinf=0)
         self.largest = max(float(self.size.max()), unit)
-        # A tail is most often lost beside a 1, as in 1 - tanh(x)², and never beside one far peak.
+        # One far peak must not set the scale for the other entries.
         self._usual = min(self.largest, max(float(np.median(self.size)), 1.0))
         self.eps = pair.eps
         self.accepted: Array | float = 0.0  # what the user's tolerance adds
@@ -67,10 +67,13 @@ class Allowance:
         # An entry that is small because large terms cancel has a large slope.
         unseen = share * np.maximum(self.size, self._slopes.max(axis=0))
         seen = TWIN_ROUNDINGS * self.noise
-        if self.eps and self._is_tried:
-            # An entry that never moves has no scale of its own, unless it is an exact count.
-            is_whole = (self.first == self.first.round()) & (self.second == self.second.round())
-            borrows = (self._slopes.min(axis=0) == 0) & ~is_whole
+        if self.eps:
+            # A tail may have been lost beside a 1, as in 1 + erf(x). A whole number is exact.
+            is_inexact = (self.first != self.first.round()) | (self.second != self.second.round())
+            tail = min(share, CLEAR * self.eps) * min(self.largest, 1.0)
+            unseen = np.where(is_inexact, np.maximum(unseen, tail), unseen)
+            # An entry that never moves has no scale of its own, so it borrows from the others.
+            borrows = self._is_tried & is_inexact & (self._slopes.min(axis=0) == 0)
             unseen = np.where(borrows, np.maximum(unseen, share * self._usual), unseen)
             seen = np.where(borrows, seen.max(where=borrows, initial=0), seen)
         return unseen + self.accepted, unseen + self.accepted + seen

@@ -217,7 +217,7 @@ class Grader:
         arguments = case.arguments()[: 2 if name == "forward" else 3]
         form = Form(expected(*arguments), "result", self.guard)
 
-        def submitted(*arguments: object) -> object:
+        def submitted(*arguments: object) -> dict[str, Array]:
             result = self._call(name, *arguments)
             try:
                 arrays = form.read(result, name)
@@ -232,15 +232,18 @@ class Grader:
             return arrays | bare
 
         tolerance = self.guard.options.tolerance or AGREEMENT
-        twins = Twins(
-            lambda *given: form.read(expected(*given), name),
-            submitted,
-            tolerance,
-            ("the reference", "the submission"),
-            printing=self.printing,
-        )
         try:
-            return twins.compare(Arguments(arguments))
+            unused = [submitted(*case.arguments()[: len(arguments)])]
+            if case != self.typical and _is_within(tolerance, form.point, unused[0]):
+                return Report({})  # Most cases need no closer look, which takes far longer.
+            # That result is the first to be compared, in case the submission is flaky.
+            return Twins(
+                lambda *given: form.read(expected(*given), name),
+                lambda *given: unused.pop() if unused else submitted(*given),
+                tolerance,
+                ("the reference", "the submission"),
+                printing=self.printing,
+            ).compare(Arguments(arguments))
         except Failed as error:
             return replace(_only(name, "wrong", Cause.RAISES, error.reason), lines=error.lines)
 
@@ -266,6 +269,13 @@ class Grader:
         watched = tuple(cast(FunctionType, f) for f in (vectorized.forward, vectorized.loss))
         reading = read(replace(problem, watched=watched), self.guard)
         return conclude(reading, self.guard) if with_lines else reading.report
+
+
+def _is_within(tolerance: float, ours: dict[str, Array], theirs: dict[str, Array]) -> bool:
+    return all(
+        a.shape == theirs[name].shape and abs(a - theirs[name]).max() <= tolerance * abs(a).max()
+        for name, a in ours.items()
+    )
 
 
 def _reason(array: ArrayReport) -> str:
