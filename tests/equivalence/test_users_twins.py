@@ -9,6 +9,8 @@ import pytest
 
 import twinprop
 from reference import gamma_theta, three_layer
+from tests.helpers import ROOT
+from tests.test_docs import blocks
 from twinprop.testing import check_network
 
 pytestmark = pytest.mark.usefixtures("reseed")
@@ -83,3 +85,10 @@ def test_a_trace_can_be_replayed():
     p = gamma_theta.Parameters(**{name: np.array(a) for name, a in trace["parameters"].items()})
     expected = gamma_theta.gradient(p, np.array(trace["x"]), trace["y"])
     assert all(np.array_equal(trace["gradient"][name], g) for name, g in expected._asdict().items())
+
+
+@pytest.mark.parametrize("page", ["twins.md", "grading.md"])
+def test_the_manual_runs(page, capsys):
+    for code in blocks(ROOT / "docs" / page, "python"):
+        exec(code, {})
+        assert capsys.readouterr().out
