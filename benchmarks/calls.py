@@ -40,7 +40,7 @@ def checking(name: str, hidden: int) -> Call:
         from twinprop.testing import check_network
 
         return lambda: check_network("three-layer", three_layer)
-    if name == "check_gradient, wrong":  # to its line
+    if name == "check_gradient, wrong":  # The time includes finding the line.
 
         def slipped(w: Any) -> Any:
             dz = 1 - np.tanh(x @ w)
