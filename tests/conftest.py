@@ -51,3 +51,8 @@ def no_lines():
 def reseed(request):
     """Restart the module's `rng`, so that a test draws the same numbers alone as among others."""
     request.module.rng.bit_generator.state = np.random.default_rng(0).bit_generator.state
+
+
+@pytest.fixture
+def jax():
+    return pytest.importorskip("jax")

@@ -16,7 +16,7 @@ from ..checker.options import Options
 from ..checker.verdict import UNFINISHED
 from ..numerics import Array
 from ..objects.arrays import half_eps, like
-from ..objects.snapshot import ROOM, Snapshot, memory_of
+from ..objects.snapshot import ROOM, Snapshot, is_plain_memory
 from ..objects.tree import Path
 from ..objects.walk import can_put, get, put
 from ..report.report import Report
@@ -95,7 +95,7 @@ class Guard:
         """May we write numbers into this array? If we locked it, the check begins again."""
         if any(value is array for array in self._locked):
             raise NeedsRoom
-        if not isinstance(value, np.ndarray) or memory_of(value) is not value:
+        if not isinstance(value, np.ndarray) or not is_plain_memory(value):
             return False
         return value.flags.writeable and value.dtype in (np.float32, np.float64)
 

@@ -62,13 +62,13 @@ def without_gradient(name: str, shape: tuple[int, ...]) -> ArrayReport:
 
 
 def best(readings: Iterable[Reading]) -> Reading:
-    """Return the first reading that is right, or else the one that accuses fewest arrays."""
+    """Return the first reading that is right, or else the fullest that accuses fewest."""
     tried = []
     for reading in readings:
         if reading.report:
             return reading
         tried.append(reading)
-    return min(tried, key=lambda reading: len(reading.wrong))
+    return min(tried, key=lambda reading: (reading.has_cause(Cause.UNCHECKED), len(reading.wrong)))
 
 
 def conclude(reading: Reading, guard: Guard) -> Report:

@@ -5,7 +5,7 @@ import numpy as np
 from ..forms import conventions
 from ..forms.conventions import likeness_to_targets, role_of
 from ..forms.readings import Reading
-from ..report.values import Cause
+from ..report.values import ArrayReport, Cause
 from .calls import is_input_by_name
 from .scaling import Claims
 
@@ -29,7 +29,7 @@ def with_doubts(reading: Reading, claims: Claims, is_only_call: bool) -> Reading
         if binding.is_guess:
             what = "plain descent" if name in claims.updated else binding.candidate.place.name
             reasons[name] = f"does not match {what}, which was only a guess"
-        elif name in claims.fitted and (array.cause == Cause.SCALE or causes == {Cause.SIGN}):
+        elif name in claims.fitted and (_is_downhill_multiple(array) or causes == {Cause.SIGN}):
             reasons[name] = f"{array.reason} No positive rate explains every update"
         elif name in claims.updated and causes == {Cause.SCALE} and len(claims.updated) > 1:
             reasons[name] = f"{array.reason} So are all the updates, as under a damped momentum"
@@ -45,6 +45,10 @@ def with_doubts(reading: Reading, claims: Claims, is_only_call: bool) -> Reading
             "is the only number that is updated, so any update fits some rate"
         )
     return reading.doubting(reasons)
+
+
+def _is_downhill_multiple(array: ArrayReport) -> bool:
+    return array.cause == Cause.SCALE and all(e.claimed * e.measured >= 0 for e in array.worst)
 
 
 def excuse(claims: Claims) -> tuple[str, str] | None:

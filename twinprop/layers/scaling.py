@@ -1,5 +1,6 @@
 """Turn matched results into gradients. A rate, or a mean over the batch, is no fault."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -32,6 +33,7 @@ class Claims:
         self.factors = dict.fromkeys(self.point, 1.0) | dict.fromkeys(
             self.updated, matching.rate or 1.0
         )
+        self._factor_of = functools.cache(self._measure_factor)
         if self.fitted:
             self._fit_rate()
         self._find_batch_mean()
@@ -81,25 +83,18 @@ class Claims:
         ]
         return [name for name in self.point if name not in matching.inputs or name in shared]
 
-    def _measure_factor(self, names: Sequence[str]) -> tuple[float, float]:
-        """Return the largest result over its true gradient, and the relative error bar of that."""
-        values = {n: self.matching.bound[n].candidate.value / self.factors[n] for n in names}
-        usable = [
-            n
-            for n, v in values.items()
-            if v.size == self.point[n].size and v.any() and np.isfinite(v).all()
-        ]
-        if not usable:
-            return math.nan, math.inf
-        name = max(usable, key=lambda name: values[name].size)
-        slope, error_bar = self.matching.slope_along(name, values[name])
-        if not abs(slope) > error_bar:
-            return math.nan, math.inf
-        return float(np.vdot(values[name], values[name])) / slope, error_bar / abs(slope)
+    def _measure_factor(self, name: str) -> tuple[float, float]:
+        """Return a result over its true gradient, and the relative error bar of that."""
+        value = self.matching.bound[name].candidate.value / self.factors[name]
+        if value.size == self.point[name].size and value.any() and np.isfinite(value).all():
+            slope, error_bar = self.matching.slope_along(name, value)
+            if abs(slope) > error_bar:
+                return float(np.vdot(value, value)) / slope, error_bar / abs(slope)
+        return math.nan, math.inf
 
     def _fit_rate(self) -> None:
         """One positive rate must explain every update. The checker then holds each against it."""
-        factor, error = self._measure_factor(self.fitted)
+        factor, error = self._factor_of(max(self.fitted, key=lambda name: self.point[name].size))
         if math.isfinite(factor):
             rounded = (float(f"{abs(factor):.{digits}g}") for digits in range(1, 18))
             rate = next(r for r in rounded if abs(r / abs(factor) - 1) <= error)
@@ -113,14 +108,20 @@ class Claims:
         names = [name for name in self.learners if name not in self.fitted]
         if not names or not (sizes := self.matching.batch_sizes()):
             return
-        factor, error = self._measure_factor(names)
+        # Most layers take no mean, and one measurement shows that.
         for size in sizes:
-            if abs(factor * size - 1) <= error + APPROXIMATE:
+            if all(self._is_divided(name, size) for name in names):
                 self.factors |= {name: self.factors[name] / size for name in names}
                 self.notes.append(
                     f"The gradient of {listed(names)} is divided by the batch size, {size}."
                 )
                 return
+
+    def _is_divided(self, name: str, size: int) -> bool:
+        factor, error = self._factor_of(name)
+        # An array with no effect has no factor, and so does not speak against the others.
+        is_unknown = math.isnan(factor) and name != self.learners[0]
+        return is_unknown or abs(factor * size - 1) <= error + APPROXIMATE
 
 
 def _without_larger_views(matching: Matching) -> list[str]:

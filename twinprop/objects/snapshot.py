@@ -3,6 +3,7 @@
 import array as stdlib_array
 import functools
 import math
+import mmap
 import operator
 import random
 from collections import deque
@@ -64,11 +65,18 @@ def memory_of(array: Array) -> Array:
 
     Such a view may overlap itself, or even reach past its memory, so it is never written to.
     """
-    base: object = array
-    while isinstance(base, np.ndarray):
-        base = base.base
-    behind = getattr(base, "base", None)
+    behind = getattr(_owner(array), "base", None)
     return memory_of(behind) if isinstance(behind, np.ndarray) else array
+
+
+def is_plain_memory(array: Array) -> bool:
+    """Is it neither such a view nor a mapped file, which a nudge would change on disk?"""
+    return memory_of(array) is array and not isinstance(_owner(array), mmap.mmap)
+
+
+def _owner(array: object) -> object:
+    """Return whatever lends an array its memory, or None if NumPy does."""
+    return _owner(array.base) if isinstance(array, np.ndarray) else array
 
 
 def is_generator(value: object) -> bool:
