@@ -1,6 +1,7 @@
 """A slip is named in whatever kind of statement it stands."""
 
 import numpy as np
+import pytest
 
 from tests.premises import normal, sigmoid
 from twinprop import (
@@ -150,3 +151,80 @@ def test_a_wrapper_is_not_the_first_suspect():
     report = check_jacobian(lambda p: model(times, *p), lambda p: J(times, *p), [2.0, -0.7])
     assert report.verdict == "wrong"
     assert "column_stack" in report.lines[0].text
+
+
+W, V = normal(4), normal(4, seed=1)
+
+
+def squares_of_tanh(w):
+    return (np.tanh(w) ** 2).sum() / 2
+
+
+def with_out(w):
+    h, dz = np.tanh(w), np.empty(4)
+    np.multiply(h, 1 + h**2, out=dz)  # the slip
+    return dz
+
+
+def with_walrus(w):
+    h = np.tanh(w)
+    if len(slope := 1 + h**2) > 0:  # the slip
+        return h * slope
+
+
+def through_tanh(dh, z):
+    dz = dh / np.cosh(z) ** 2
+    return dz, z
+
+
+def in_an_argument(w):
+    h = np.tanh(w)
+    dz, _ = through_tanh(h + w, w)  # the slip
+    return dz
+
+
+def with_an_index(w):
+    h, dz = np.tanh(w), np.zeros(4)
+    for i in range(4):
+        dz[i] = h[i] * (1 - h[i - 1] ** 2)  # the slip
+    return dz
+
+
+@pytest.mark.parametrize("grad", [with_out, with_walrus, in_an_argument, with_an_index])
+def test_a_slip_in_any_kind_of_expression(grad):
+    assert "the slip" in first_line(check_gradient(squares_of_tanh, grad, W))
+
+
+def test_a_repair_is_not_spelt_with_another_loops_variable():
+    def grad(w):
+        h, dz = np.zeros(1), np.zeros(1)
+        for i in range(1):
+            h[i] = np.tanh(w[i])
+        for j in range(1):
+            dz[j] = h[j] * (1 - w[j] ** 2)
+        return dz
+
+    report = check_gradient(squares_of_tanh, grad, np.array([0.8]))
+    assert "1 - h[j] ** 2" in report.lines[0].reason
+
+
+def test_two_faults_of_one_kind_behind_a_right_line_are_both_named():
+    def loss(p):
+        return (np.tanh(p["w"] * p["v"]) ** 2).sum() / 2
+
+    def grad(p):
+        h = np.tanh(p["w"] * p["v"])
+        dz = h * (1 - h**2)
+        dw = dz * p["w"]  # the slip
+        dv = dz * h  # the slip
+        return {"w": dw, "v": dv}
+
+    lines = check_gradient(loss, grad, {"w": W, "v": V}).lines
+    assert ["the slip" in line.text and bool(line.reason) for line in lines[:2]] == [True, True]
+
+
+def test_a_failure_of_the_search_is_not_blamed_on_missing_source(monkeypatch):
+    monkeypatch.setattr("twinprop.lines.blame.Ranking", None)
+    [hint] = check_gradient(squares_of_tanh, with_out, W).hints
+    assert "TypeError" in hint
+    assert "no source" not in hint

@@ -1,5 +1,6 @@
 """Find the first line of a backward pass that leaves the truth."""
 
+import itertools
 import linecache
 from dataclasses import replace
 
@@ -12,9 +13,9 @@ from ..report.report import Report
 from ..report.values import Cause, SourceLine
 from .explain import explain, lacking_factors
 from .instrument import functions_behind, instrumented
-from .recorder import Recorder, TooLarge
-from .repairs import find_repair
-from .suspects import Rank, Ranking
+from .recorder import Event, Recorder, TooLarge
+from .repairs import find_repair, find_repair_of_loss
+from .suspects import Rank, Ranking, Suspect
 from .trace import Trace
 
 NO_SOURCE = (
@@ -57,33 +58,56 @@ def _lines(trace: Trace, report: Report) -> tuple[SourceLine, ...] | None:
             raise TooLarge
         return None
     ranking = Ranking(trace, report)
-    if not (suspects := [s for s in ranking.suspects() if is_users(s.event.site.file)]):
-        return ()
-    first, repair = suspects[0], None
-    # A lone suspect needs no trial, and nor does one that lacks an activation's slope.
+    groups = [
+        found for group in ranking.groups() if (found := _group_lines(group, ranking, report))
+    ]
+    # Each group of wrong arrays has a fault of its own, so its first line comes before any second.
+    ordered = [line for row in itertools.zip_longest(*groups) for line in row if line]
+    lines: dict[tuple[str, int], SourceLine] = {}
+    for line in ordered:
+        lines.setdefault((line.file, line.number), line)
+    return tuple(lines.values())[:3]
+
+
+def _group_lines(group: list[Suspect], ranking: Ranking, report: Report) -> list[SourceLine]:
+    """Order the lines that could explain one group of wrong arrays, and explain the first."""
+    trace = ranking.trace
+    if not (suspects := [s for s in group if is_users(s.event.site.file)]):
+        return []
+    first, repair, in_loss = suspects[0], None, None
+    # An early update needs no trial, and nor does a lone suspect that lacks an activation's slope.
     rivals = [suspect for suspect in suspects if suspect.rank <= Rank.MISMATCHED]
-    is_plain = first.rank < Rank.MISMATCHED or (
-        len(rivals) == 1 and any(lacking_factors(first, trace))
-    )
-    if not is_plain and all(report.arrays[name].worst for name in ranking.wrong):
+    lacks_slope = len(rivals) == 1 and any(lacking_factors(first, trace))
+    if first.rank >= Rank.MISMATCHED and not lacks_slope:
         repair = find_repair(trace, report, suspects, ranking.unused())
+        in_loss = find_repair_of_loss(trace)
     if repair:
-        first = repair.suspect
-    elif first.rank == Rank.CLEARED:  # Every line feeds something that is right.
-        return ()
+        first = next(suspect for suspect in suspects if suspect.event is repair.event)
     reason = explain(first, trace)
     if repair:
-        reason += f" With `{repair.text}` in its place, the worst entries come out right."
+        reason += f" With `{repair.text}` in its place, the gradient comes out right."
+    elif first.rank > Rank.MISMATCHED:
+        reason = f"The evidence is weak. {reason}"
 
-    lines: dict[tuple[str, int], SourceLine] = {}
-    # A line that also feeds a right array is not worth showing beside the first.
+    # A line that also feeds a right array is not worth showing without a repair.
     others = [
         s
         for s in suspects
         if s.rank < Rank.CLEARED or not ranking.fed[s.event.site] & ranking.right
     ]
-    for suspect in (first, *others):
-        file, number = place = suspect.event.site.file, suspect.event.site.line
-        text = linecache.getline(file, number).strip()
-        lines.setdefault(place, SourceLine(file, number, text, "" if lines else reason))
-    return tuple(lines.values())[:3]
+    if in_loss:
+        reason += (
+            " But the slip may be in the loss, since the two only disagree: they agree with "
+            f"`{in_loss.text}` in line {in_loss.event.site.line}."
+        )
+    elif not repair and first.rank == Rank.CLEARED:
+        return []
+    rest = [_source(suspect.event) for suspect in others if suspect is not first]
+    if in_loss:
+        rest.insert(1, _source(in_loss.event))
+    return [_source(first.event, reason), *rest]
+
+
+def _source(event: Event, reason: str = "") -> SourceLine:
+    file, number = event.site.file, event.site.line
+    return SourceLine(file, number, linecache.getline(file, number).strip(), reason)

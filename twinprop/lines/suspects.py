@@ -1,7 +1,12 @@
-"""Rank the lines of a backward pass by what their values are, and which arrays they feed."""
+"""Rank the lines of a backward pass by what their values are, and which arrays they feed.
+
+The rule: the first suspect is the earliest line that computes something which is no true gradient
+or local slope, that feeds the wrong arrays, and that feeds nothing right.
+"""
 
 import ast
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -10,6 +15,7 @@ import numpy as np
 from ..report.report import Report
 from ..report.values import Cause
 from .recorder import Event
+from .sites import Site
 from .trace import Trace
 
 
@@ -48,36 +54,55 @@ class Ranking:
         self.opening = next((m.factor for m in trace.matches.values() if m), 1.0)
         gradients = [event for event in trace.parts if self._is_true(event)]
         self.true = set(gradients)
-        self.cleared = self.true | {
-            e for e in trace.parts if e not in self.true and trace.is_slope(e, gradients)
-        }
-
-    def suspects(self) -> list[Suspect]:
-        """Return the lines that feed every wrong array, or else the most, the likeliest first."""
-        # Lines that only store or zero the gradients affect every array, so they are not counted.
-        reaches = (
-            len(self.fed[site] & self.wrong)
-            for site, events in self.trace.results.items()
-            if not all(map(self.trace.is_handed_on, events))
+        # If the upstream gradient is left out, the slope that it belongs to is never multiplied.
+        factors = (
+            e for e in trace.parts if trace.is_used_as_factor(e) or Cause.UPSTREAM in self.causes
         )
-        most = max(reaches, default=0)
-        # Arrays that are wrong in different ways may each have a fault of their own.
-        least = 1 if len(self.causes - {None}) > 1 else max(most, 1)
+        self.cleared = self.true | {
+            e for e in factors if e not in self.true and trace.is_slope(e, gradients)
+        }
+        self._rank = functools.cache(self._rank_of)
+
+    def groups(self) -> Iterator[list[Suspect]]:
+        """Yield the suspects for the largest group of wrong arrays, and so on for the rest."""
+        left = self.wrong
+        while left and (suspects := self._suspects(left)):
+            yield suspects
+            left -= suspects[0].fed
+
+    def _suspects(self, wrong: frozenset[str]) -> list[Suspect]:
         found = []
         for site, events in self.trace.results.items():
-            spoiled = self.fed[site] & self.wrong
-            if spoiled and (update := self._early_update(events, self.fed[site])):
-                found.append(Suspect(Rank.EARLY_UPDATE, update.time, update, spoiled))
-            elif len(spoiled) >= least:
-                found.append(Suspect(*self._rank(events, self.fed[site]), spoiled))
-        return sorted(found, key=lambda suspect: (suspect.rank, -len(suspect.fed), suspect.order))
+            if spoiled := self.fed[site] & wrong:
+                if update := self._early_update(events, self.fed[site]):
+                    found.append(Suspect(Rank.EARLY_UPDATE, update.time, update, spoiled))
+                else:
+                    found.append(Suspect(*self._rank(site), spoiled))
+        # Lines that only store or zero the gradients affect every array, so they are not counted.
+        computing = [s for s in found if s.rank != Rank.HANDED_ON]
+        # Two faults may lie behind a line that feeds both, if its value is exactly a true gradient.
+        doubted = [s for s in computing if not self._is_exact(s.event)] or computing
+        most = max((len(s.fed) for s in doubted), default=0)
+        found = [s for s in found if len(s.fed) >= most or s.rank == Rank.EARLY_UPDATE]
+        return sorted(found, key=self._likelihood)
+
+    def _is_exact(self, event: Event) -> bool:
+        match = self.trace.matches[event]
+        return event in self.true and match is not None and match.factor in self.harmless
+
+    def _likelihood(self, suspect: Suspect) -> tuple[Rank, bool, float]:
+        """Within a rank, a line that the loss runs too, or that only returns a name, comes last."""
+        site = suspect.event.site
+        is_unlikely = site in self.trace.in_loss or (site.is_load and not site.name)
+        return suspect.rank, is_unlikely and suspect.rank > Rank.MISMATCHED, suspect.order
 
     def unused(self) -> list[Event]:
         """Return a value from each line of the backward pass that leads to no gradient at all."""
         dead = (events for site, events in self.trace.results.items() if not self.fed[site])
         return [events[0] for events in dead if events[0].site.name]
 
-    def _rank(self, events: Sequence[Event], fed: frozenset[str]) -> tuple[Rank, float, Event]:
+    def _rank_of(self, site: Site) -> tuple[Rank, float, Event]:
+        events, fed = self.trace.results[site], self.fed[site]
         if Cause.NONFINITE in self.causes:
             for event in events:
                 if np.isnan(event.value).any() or np.isposinf(event.value).any():

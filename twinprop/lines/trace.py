@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..checker.check import measure_along
 from ..checker.evaluator import Evaluator
-from ..numerics import Array, Arrays, differ, eps_of
+from ..numerics import Array, Arrays, differ, eps_of, random_signs
 from .adjoints import Adjoints, Match, draw_nudge
 from .recorder import Event, Key, Recorder
 from .sites import Site
@@ -26,7 +27,7 @@ class Trace:
         # A line that the loss depends on is right by definition.
         live = [adjoint.event for adjoint in self.adjoints.measured] + self.adjoints.unmeasured
         lines = {event.site.result or event.site for event in live}
-        self._in_loss = {event.site for event in self.forward}
+        self.in_loss = {event.site for event in self.forward}
         self._forward = {
             _rounded(e.value) for e in self.forward if (e.site.result or e.site) in lines
         }
@@ -38,19 +39,34 @@ class Trace:
         self._multiplied: dict[bytes, int] = {}  # and when it was last used otherwise
         waiting: dict[Site, list[Event]] = defaultdict(list)
         for event in self.events:
-            site = event.site
-            if site.result is None:
-                if site not in lines:
-                    self.results[site].append(event)
-                    self.parts[event] = waiting.pop(site, [])
-            elif site.role != "whole":
-                waiting[site.result].append(event)
+            site, line = event.site, event.site.result or event.site
+            if site.result and site.role == "whole":
+                if self.results.get(line):
+                    self.parts[self.results[line][-1]].append(event)
+                continue
+            if site.result:
                 (self._added if site.role == "term" else self._multiplied)[event.content] = (
                     event.time
                 )
-            elif self.results.get(site.result):
-                self.parts[self.results[site.result][-1]].append(event)
+            if line not in lines and (site is line or self._is_computed_argument(event)):
+                self.results[site].append(event)
+                self.parts[event] = waiting.pop(line, [])
+            elif site.result:
+                waiting[line].append(event)
+        self._slopes: dict[str, tuple[Array, float, float]] = {}
         self.matches = {event: self._match(event) for event in self.parts}
+
+    def _is_computed_argument(self, event: Event) -> bool:
+        """In backward(dh + later, cache), the sum is a result, since another function gets it."""
+        call = (event.site.result or event.site).node
+        if not isinstance(call, ast.Call) or not isinstance(
+            event.site.node, ast.BinOp | ast.UnaryOp
+        ):
+            return False
+        is_argument = any(ast.compare(event.site.node, argument) for argument in call.args)
+        later = (e.site for e in self.events[event.time + 1 : event.time + 1 + len(call.args) + 8])
+        after = next((site for site in later if site.result is not event.site.result), event.site)
+        return is_argument and after.scope is not event.site.scope
 
     @property
     def is_opaque(self) -> bool:
@@ -59,7 +75,16 @@ class Trace:
         if any(site.is_arithmetic for site in sites):
             return False
         seen = {site.scope.name for site in self.recorder.sites if site.scope}
-        return not sites or any(site.callees - seen for site in sites - self._in_loss)
+        return not sites or any(site.callees - seen for site in sites - self.in_loss)
+
+    def slope_of(self, name: str) -> tuple[Array, float, float]:
+        """Return a random direction in an array, with the true slope along it and its error bar."""
+        if name not in self._slopes:
+            problem = self.evaluator.problem
+            direction = random_signs(problem.point[name].size).reshape(problem.point[name].shape)
+            slope = self.recorder.run(lambda: measure_along(problem, name, direction), {})
+            self._slopes[name] = direction, *slope
+        return self._slopes[name]
 
     def terms(self, event: Event) -> list[Event]:
         return [part for part in self.parts[event] if part.site.role == "term"]
@@ -84,8 +109,6 @@ class Trace:
             event.value.size > 1 and not np.ptp(event.value)
         ):
             return False
-        if event.site.name and self._multiplied.get(event.content, -1) < event.time:
-            return False
         alike = [g for g in gradients if g.value.shape == event.value.shape]
         for gradient in sorted(alike, key=lambda g: abs(g.time - event.time))[:4]:
             own = self.matches[gradient]
@@ -94,6 +117,10 @@ class Trace:
             ):
                 return True
         return False
+
+    def is_used_as_factor(self, event: Event) -> bool:
+        """A named value may be a slope only if something is later multiplied by it."""
+        return not event.site.name or self._multiplied.get(event.content, -1) >= event.time
 
     def changes_nothing(self, event: Event) -> bool:
         """Is this dz = dh, or a backward pass that returns what it was given?"""
@@ -111,11 +138,20 @@ class Trace:
         """
         if event.site.is_update:
             return False
+        if self._is_converted(event):
+            return True
         if not event.value.any():
             return self._starts_a_sum(event)
         if _rounded(event.value) in self._forward:
             return not self._is_used_as_gradient(event)
         return self._is_passed_on(event)
+
+    def _is_converted(self, event: Event) -> bool:
+        """Does a call such as dx.astype(float) or np.array(dx) give its one operand back?"""
+        operands = [part for part in self.parts[event] if part.site.is_load]
+        if not isinstance(event.site.node, ast.Call) or len(operands) != 1:
+            return False
+        return _rounded(operands[0].value) == _rounded(event.value) and event.value.size > 1
 
     def _starts_a_sum(self, event: Event) -> bool:
         """Zeros are a start, unless they erase entries, as dW[0] = 0 does, or were computed."""
@@ -127,8 +163,15 @@ class Trace:
         """Does a forward value stand where a gradient belongs, as in dz = h or return h?"""
         site = event.site
         if site.is_named_as_gradient:
-            return not isinstance(site.node, ast.Call)  # dz = p.copy() only prepares dz -= y.
-        if site.name or site in self._in_loss:
+            # dz = p only prepares the dz -= y that follows it.
+            later = self.events[event.time :]
+            return not any(
+                e.site.statement is not site.statement
+                and e.site.is_update
+                and e.site.name.partition("[")[0] == site.name
+                for e in later
+            )
+        if site.name or site in self.in_loss:
             return False
         return site.is_load or self.changes_nothing(event)
 
@@ -137,7 +180,7 @@ class Trace:
         site = event.site
         if site.renames:  # dz = dh may lack a factor.
             return False
-        if site.stores_argument or (site.is_load and (site in self._in_loss or not site.name)):
+        if site.stores_argument or (site.is_load and (site in self.in_loss or not site.name)):
             return True
         before = self.events[event.time - 1]
         was_returned = before.site.role == "result" and before.content == event.content
