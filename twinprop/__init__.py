@@ -15,6 +15,7 @@ lazy from .layers.check import check_layer
 lazy from .networks.grading import check_network
 lazy from .networks.model import Model, load_model
 lazy from .networks.run import train
+lazy from .programs.check import check_training
 lazy from .report.report import Report
 lazy from .timing.race import time_twins
 
@@ -29,6 +30,7 @@ __all__ = [
     "check_layer",
     "check_network",
     "check_step",
+    "check_training",
     "check_twins",
     "load_model",
     "read_data",

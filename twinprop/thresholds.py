@@ -115,6 +115,32 @@ SCREENED = 1e-4
 HALF_ROUNDINGS = 8.0
 """In half precision a gradient may be off by this many roundings of its largest entry."""
 
+# Training programs.
+
+SURVIVES = 0.9
+"""A parameter keeps this share of a nudge through a step. A recurrent state mostly keeps less."""
+
+ROUNDINGS_OF_A_PASS = 30.0
+"""A total or a velocity follows a nudge to within this many roundings."""
+
+FITS = 1e-4
+"""An update follows a loss if their slopes agree to this share: plain differences cross kinks."""
+
+NEEDED_TERM = 30.0
+"""Weight decay is inferred only if it shrinks what is left unexplained this many times."""
+
+UNSURE_RATE = 10.0
+"""A fitted rate may be off by this many times what the fit left unexplained."""
+
+ASYMMETRY = 1e-5
+"""A Jacobian this far from symmetric is no Hessian. An epsilon in a divisor leaves less."""
+
+SAME_CONSTANT = 1e-6
+"""A memory that keeps all but this share of itself does not fade. Adam's loses 1e-3."""
+
+SCHEDULE = 0.03
+"""A schedule changes the rate by less than this a step. A wrong bias correction does by 7%."""
+
 # Twins.
 
 TWIN_ROUNDINGS = 3.0

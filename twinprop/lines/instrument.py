@@ -8,18 +8,57 @@ import linecache
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from types import CodeType, FunctionType
+from typing import Protocol
 
 from ..objects.origin import is_users
+from .bodies import BODY, as_function, nested
 from .recorder import TooLarge
-from .sites import HOOK, Rewriter, Site
+from .sites import HOOK, Rewriter, Site, span
 
 MOST_JUMPS = 2_000_000  # Loops that numba usually compiles could take hours in Python.
 
 
-def functions_behind(run: Callable[[], object]) -> list[FunctionType]:
+_listeners: list[tuple[Hook, list[Site]]] = []  # the hooks that are in the user's code now
+
+
+class Hook(Protocol):
+    def see(self, number: int, value: object) -> object: ...
+
+    def packs(self, function: object) -> bool: ...
+
+
+class Relay:
+    """A hook that also serves the one whose place it takes, which numbers the sites otherwise."""
+
+    def __init__(self, hook: Hook, earlier: Hook) -> None:
+        self.hook, self.earlier, self.packs = hook, earlier, hook.packs
+        self.numbers: dict[int, int] = {}
+
+    def see(self, number: int, value: object) -> object:
+        value = self.hook.see(number, value)
+        return self.earlier.see(self.numbers[number], value) if number in self.numbers else value
+
+
+@contextmanager
+def monitoring(callbacks: Mapping[int, Callable[..., object]], events: int) -> Iterator[int]:
+    """Have Python report these events, and yield the number under which it does."""
+    # Debuggers and coverage tools have numbers of their own, so they go on undisturbed.
+    tool = next(number for number in (4, 3, 5, 2, 1, 0) if not sys.monitoring.get_tool(number))
+    sys.monitoring.use_tool_id(tool, "twinprop")
+    try:
+        for event, callback in callbacks.items():
+            sys.monitoring.register_callback(tool, event, callback)
+        sys.monitoring.set_events(tool, events)
+        yield tool
+    finally:
+        sys.monitoring.free_tool_id(tool)
+
+
+def functions_behind(run: Callable[[], object], most: float = MOST_JUMPS) -> list[FunctionType]:
     """Run some code, and return the user's functions that it entered."""
     entered: dict[int, CodeType] = {}
 
@@ -30,51 +69,65 @@ def functions_behind(run: Callable[[], object]) -> list[FunctionType]:
             entered[id(code)] = code
 
     def count(code: CodeType, offset: int, destination: int) -> None:
-        if threading.get_ident() == thread and next(jumps) > MOST_JUMPS:
+        if threading.get_ident() == thread and next(jumps) > most:
             raise TooLarge
 
-    # Debuggers and coverage tools have numbers of their own, so they go on undisturbed.
-    tool = next(number for number in (4, 3, 5, 2, 1, 0) if not sys.monitoring.get_tool(number))
-    sys.monitoring.use_tool_id(tool, "twinprop")
-    try:
-        sys.monitoring.register_callback(tool, events.PY_START, note)
-        sys.monitoring.register_callback(tool, events.JUMP, count)
-        sys.monitoring.set_events(tool, events.PY_START | events.JUMP)
+    with monitoring({events.PY_START: note, events.JUMP: count}, events.PY_START | events.JUMP):
         run()
-    finally:
-        sys.monitoring.free_tool_id(tool)
     codes = {key: code for key, code in entered.items() if is_users(code.co_filename)}
     found = gc.get_referrers(*codes.values()) if codes else []
     return [f for f in found if type(f) is FunctionType and id(f.__code__) in codes]
 
 
 @contextmanager
-def instrumented(functions: list[FunctionType], hook: object, sites: list[Site]) -> Iterator[None]:
+def instrumented(
+    functions: list[FunctionType], hook: Hook, sites: list[Site], skipped: Collection[int] = ()
+) -> Iterator[None]:
     """Let these functions call `hook.see(n, value)` for each of the `sites`, which this fills."""
     originals = [(function, function.__code__) for function in functions]
     codes = {id(function.__code__): function for function in functions}  # Closures share code.
+    relay = Relay(hook, _listeners[-1][0]) if _listeners else None
     hooked: dict[int, CodeType] = {}
     for file in sorted({code.co_filename for _, code in originals}):
         own = [f.__code__ for f in codes.values() if f.__code__.co_filename == file]
-        pairs = _recompiled(file, own, hook, sites)
+        pairs = _recompiled(file, own, relay or hook, Rewriter(file, sites, skipped))
         hooked |= {id(code): _counterpart(code, pairs) for code in own}
+    if relay:
+        earlier = _numbered(_listeners[-1][1])
+        relay.numbers = {n: earlier[key] for key, n in _numbered(sites).items() if key in earlier}
+    _listeners.append((hook, sites))
     try:
         for function, code in originals:
             function.__code__ = hooked[id(code)]
         yield
     finally:
+        _listeners.pop()
         for function, code in originals:
             function.__code__ = code
 
 
+def _numbered(sites: list[Site]) -> dict[object, int]:
+    """Know each site by its place in the source, and by how many came there before it."""
+    counts: Counter[object] = Counter()
+    numbers: dict[object, int] = {}
+    for number, site in enumerate(sites):
+        place = site.file, span(site.node), site.role, site.scope and site.scope.name
+        counts[place] += 1
+        numbers[place, counts[place]] = number
+    return numbers
+
+
 def _recompiled(
-    file: str, used: list[CodeType], hook: object, sites: list[Site]
+    file: str, used: list[CodeType], hook: object, rewriter: Rewriter
 ) -> list[tuple[CodeType, CodeType]]:
     """Compile a file as it is and with hooks, and pair the functions of the two."""
-    lines = {line for code in used for *_, line in code.co_lines() if line}
+    bodies = {(code.co_firstlineno, code.co_freevars) for code in used if code.co_name == BODY}
+    functions = [code for code in used if code.co_name != BODY]
+    lines = {line for code in functions for *_, line in code.co_lines() if line}
 
     def compiled(rewrite: bool) -> list[CodeType]:
         tree = ast.parse("".join(linecache.getlines(file)))
+        added = [as_function(tree, *body) for body in sorted(bodies)]
         # A large file's other functions would only cost time.
         tree.body = [
             node
@@ -82,9 +135,10 @@ def _recompiled(
             if not isinstance(node, ast.FunctionDef | ast.ClassDef)
             or not lines.isdisjoint(range(node.lineno, (node.end_lineno or 0) + 1))
         ]
-        tree = ast.fix_missing_locations(Rewriter(file, sites).visit(tree)) if rewrite else tree
+        tree.body += added
+        tree = ast.fix_missing_locations(rewriter.visit(tree)) if rewrite else tree
         flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-        return list(_nested(_bound(compile(tree, file, "exec", flags, dont_inherit=True), hook)))
+        return list(nested(_bound(compile(tree, file, "exec", flags, dont_inherit=True), hook)))
 
     linecache.checkcache(file)
     try:
@@ -120,13 +174,6 @@ def _counterpart(code: CodeType, pairs: list[tuple[CodeType, CodeType]]) -> Code
         if 2 * len(ours & places) > len(ours):
             return hooked
     return code
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield constant
-            yield from _nested(constant)
 
 
 def _bound(code: CodeType, hook: object) -> CodeType:

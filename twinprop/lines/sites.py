@@ -8,6 +8,7 @@ import ast
 import builtins
 import copy
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -102,8 +103,8 @@ class Site:
 
 
 class Rewriter(ast.NodeTransformer):
-    def __init__(self, file: str, sites: list[Site]) -> None:
-        self.file, self.sites = file, sites
+    def __init__(self, file: str, sites: list[Site], skipped: Collection[int] = ()) -> None:
+        self.file, self.sites, self.skipped = file, sites, skipped
         self._scope: ast.FunctionDef | None = None
         self._class_name = ""
 
@@ -150,6 +151,9 @@ class Rewriter(ast.NodeTransformer):
                 is_stored = is_storing and argument is value.args[-1]
                 if is_stored or isinstance(argument, ast.BinOp | ast.UnaryOp | ast.Call):
                     value.args[n] = self._results(argument, node)
+                for field in getattr(argument, "values", ()):  # An f-string may compute a loss.
+                    if isinstance(field, ast.FormattedValue) and isinstance(field.value, ast.Call):
+                        field.value = self._results(field.value, node)
         else:
             self.generic_visit(node)
         return node
@@ -284,8 +288,14 @@ class Rewriter(ast.NodeTransformer):
 
     def _hooked(self, node: ast.expr, site: Site) -> ast.expr:
         number = next(n for n in range(len(self.sites) - 1, -1, -1) if self.sites[n] is site)
+        if number in self.skipped:
+            return node
         see = ast.Attribute(ast.Constant(HOOK), "see", ast.Load())
         return ast.copy_location(ast.Call(see, [ast.Constant(number), node], []), node)
+
+
+def span(node: ast.expr) -> tuple[int | None, ...]:
+    return node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
 
 
 def _out(node: ast.expr) -> ast.expr | None:

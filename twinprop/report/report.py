@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from ..files import PathName
 from . import text
-from .values import ArrayReport, Sketch, SourceLine, Verdict, overall
+from .values import ArrayReport, Sketch, SourceLine, Training, Verdict, overall
 lazy from ..figures import Figure
 lazy from .plots import plot_arrays
 
@@ -25,6 +25,7 @@ class Report:
     case: Any = None  # the smallest failure, where cases were drawn
     wording: text.Wording = text.GRADIENT
     sketch: Callable[[str], Sketch] | None = field(default=None, compare=False)
+    training: Training | None = None  # what check_training found
 
     @property
     def verdict(self) -> Verdict:
@@ -49,7 +50,8 @@ class Report:
 
     def __str__(self) -> str:
         arrays = list(self.arrays.values())
-        return text.whole(self.wording, self.verdict, arrays, self.hints, self.lines)
+        body = text.whole(self.wording, self.verdict, arrays, self.hints, self.lines)
+        return f"{text.wrapped(text.opening(self.training))}\n\n{body}" if self.training else body
 
     def __repr__(self) -> str:
         """One line, short enough for pytest to show after a bare assert."""
@@ -67,13 +69,18 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain data, with None for a number that is not finite."""
-        return {
+        data: dict[str, Any] = {
             "verdict": self.verdict,
             "arrays": {name: array.to_dict() for name, array in self.arrays.items()},
             "hints": list(self.hints),
             "lines": [line._asdict() for line in self.lines],
             "calls": self.calls,
-        } | ({"seconds": list(self.seconds)} if self.seconds else {})
+        }
+        if self.seconds:
+            data["seconds"] = list(self.seconds)
+        if self.training:
+            data["training"] = {"summary": text.opening(self.training), **self.training._asdict()}
+        return data
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict())

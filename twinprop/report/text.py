@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..errors import printable
-from ..text import columns, sentences
-from .values import ArrayReport, SourceLine, Verdict
+from ..text import columns, listed, sentences
+from .values import ArrayReport, SourceLine, Training, Verdict
 
 WIDTH = 80
 
@@ -33,23 +33,37 @@ def whole(
     parts = (
         wording.headlines[verdict],
         _table(wording, arrays),
-        "\n".join(map(_wrapped, notes)),
+        "\n".join(map(wrapped, notes)),
         "\n".join(_suspects(lines)),
     )
     return "\n\n".join(part for part in parts if part)
 
 
-def _wrapped(note: str, indent: str = "") -> str:
+def opening(training: Training) -> str:
+    """Say what was found in a training program."""
+    place = f"The loop at {_place(training.file, training.line)}" if training.line else "Each call"
+    constants = [f"{name} {value:.4g}" for name, value in training.constants.items()]
+    details = [*constants, *training.extras]
+    rule = f"{training.rule} at rate {training.rate:.3g}"
+    if details:
+        rule += f" with {listed(details)}"
+    return f"{place} trains {listed(training.parameters)} by {rule}, on {training.loss}."
+
+
+def _place(file: str, line: int) -> str:
+    return f"line {line} of {'its notebook cell' if 'ipykernel_' in file else file}"
+
+
+def wrapped(note: str, indent: str = "") -> str:
     return textwrap.fill(printable(note), WIDTH, initial_indent=indent, subsequent_indent="  ")
 
 
 def _suspects(lines: Sequence[SourceLine]) -> Iterator[str]:
     for n, line in enumerate(lines):
-        file = "its notebook cell" if "ipykernel_" in line.file else line.file
-        yield printable(f"{'Or' if n else 'Look'} at line {line.number} of {file}:")
+        yield printable(f"{'Or' if n else 'Look'} at {_place(line.file, line.number)}:")
         yield f"    {printable(line.text)}"
         if line.reason and not n:
-            yield _wrapped(line.reason, "  ")
+            yield wrapped(line.reason, "  ")
 
 
 def _table(wording: Wording, arrays: Sequence[ArrayReport]) -> str:

@@ -87,6 +87,20 @@ class SourceLine(NamedTuple):
     reason: str = ""
 
 
+class Training(NamedTuple):
+    """What a program was seen to do."""
+
+    file: str
+    line: int  # of the loop, or 0 if one call takes one step
+    parameters: tuple[str, ...]
+    rule: str
+    constants: dict[str, float]
+    rate: float
+    extras: tuple[str, ...]  # weight decay and clipping
+    loss: str
+    is_own_loss: bool  # or else it is the usual one that the update implies
+
+
 class Sketch(NamedTuple):
     """What is drawn of one array."""
 

@@ -1,0 +1,70 @@
+"""Choose the loss by which an update is judged."""
+
+from typing import NamedTuple
+
+from ..thresholds import FITS
+from .losses import Fit, Loss, Slopes, fit, likeness
+from .study import Study
+
+
+class Choice(NamedTuple):
+    loss: Loss
+    sign: float  # -1 for a likelihood, which is meant to rise
+    fit: Fit
+    is_own: bool  # whether the program computes it
+    descended: Loss | None = None  # another loss, which the update descends exactly
+    is_shared_out: bool = False  # whether some arrays descend a loss of other outputs, as in a GAN
+
+
+def choose(study: Study, claims: Slopes) -> Choice | None:
+    tolerance = max(FITS, 10 * study.step.eps**0.5)
+
+    def fitted(wanted: Slopes, loss: Loss, may_decay: bool = True) -> Fit:
+        return fit(wanted, loss.slopes, study.sizes, tolerance, may_decay)
+
+    fits = {loss: fitted(claims, loss) for loss in study.losses}
+    usual = [loss for loss in study.losses if loss.outputs is not None]
+    implied = max(
+        usual, key=lambda u: (fits[u].score, round(likeness(claims, u.slopes), 6)), default=None
+    )
+
+    # An own number is a loss if it is a usual one of the same outputs, or if the update descends it.
+    own: list[Choice] = []
+    penalised: list[Choice] = []
+    rivals = [u for u in usual if implied and u.shares_outputs(implied)]
+    rivals.sort(key=lambda u: fits[u].score, reverse=True)
+    for loss in study.losses:
+        if loss.outputs is not None:
+            continue
+        likes = ((u, fitted(loss.slopes, u)) for u in rivals)
+        kind, like = next(((u, like) for u, like in likes if like.is_complete), (None, None))
+        if kind and like and like.has_decay:
+            loss.words = f"{kind.words} with its penalty"
+            sign = 1 if like.rate > 0 else -1
+            penalised.append(Choice(loss, sign, fitted(claims, loss, may_decay=False), True))
+        elif kind:
+            own.append(Choice(kind, 1, fits[kind], True))
+        elif fits[loss].rates and not study.feeds_update(loss):
+            sign = 1 if loss.value > 0 or (loss.is_named and fits[loss].rate > 0) else -1
+            if loss.is_named or sign * fits[loss].rate > 0:
+                own.append(Choice(loss, sign, fits[loss], True))
+
+    if own or penalised:
+        choice = max(
+            reversed(penalised or own),
+            key=lambda c: (c.fit.score, not c.fit.has_decay, c.loss.outputs is not None),
+        )
+    else:
+        named = [loss for loss in reversed(study.losses) if loss.is_named and loss.value > 0]
+        guesses = [implied] if implied and fits[implied].rates else [*usual, *named]
+        if not guesses:
+            return None
+        guess = max(guesses, key=lambda loss: round(likeness(claims, loss.slopes), 6))
+        choice = Choice(guess, 1, fits[guess], False)
+    if choice.fit.is_complete:
+        return choice
+    if implied and fits[implied].is_complete and implied is not choice.loss:
+        return choice._replace(descended=implied)
+    others = [c.loss for c in own if c.loss.outputs is None] + [u for u in usual if u not in rivals]
+    explained = set(choice.fit.rates).union(*(fits[loss].rates for loss in others))
+    return choice._replace(is_shared_out=explained == set(claims) != set(choice.fit.rates))

@@ -1,0 +1,156 @@
+"""Tell what each array is from what happens when it is nudged.
+
+A cache is overwritten, so the nudge is lost. A total or a velocity comes through times a constant,
+and touches one parameter at most. A parameter comes through, and steers every update.
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from ..numerics import Array, Arrays, norm, signed
+from ..thresholds import ROUNDINGS_OF_A_PASS, SURVIVES
+from .replay import Pass
+from .values import Watcher, evaluated
+
+
+class Response(NamedTuple):
+    """What a pass does with a nudge to one array."""
+
+    kept: float  # the share of it that is still in the array afterwards
+    is_plain: bool  # whether that is all that is left of it there
+    moved: Arrays  # each other array that it reached, as that was afterwards
+
+
+class State(NamedTuple):
+    """An array in which the update rule remembers earlier gradients."""
+
+    parameter: str
+    kept: float
+
+
+class Roles(NamedTuple):
+    parameters: list[str]
+    states: dict[str, State]
+    steers: bool  # false of a lone number, whose training looks like any running average
+
+
+class Trial:
+    """Nudges each array that a pass changes, at a point where none of them is zero."""
+
+    def __init__(self, step: Pass) -> None:
+        self.step, self.rng = step, np.random.default_rng(0)
+        step.widen()
+        self.changed = step.changed()
+        self._respond(self.changed)
+
+    def _respond(self, slots: Collection[object]) -> None:
+        self.step.choose(slot for slot in self.step.slots if slot in slots)
+        self.point = {name: self._jogged(a.start) for name, a in self.step.arrays.items()}
+        self.after = self.step.after(self.point, self.point) if self.point else {}
+        self.responses = {name: self._response(name) for name in self.point}
+
+    def _jogged(self, array: Array) -> Array:
+        share = self.rng.uniform(0.5, 1, array.shape)
+        return np.where(array == 0, 0.01 * share, array * (0.9 + 0.2 * share))
+
+    def _response(self, name: str) -> Response:
+        start, after, eps = self.point[name], self.after[name], self.step.eps
+        nudge = eps ** (1 / 3) * np.abs(start) * signed(self.rng, start.shape)
+        try:
+            nudged = self.step.after({**self.point, name: start + nudge}, self.point)
+        except Exception:  # No parameter is so delicate.
+            return Response(0.0, True, {})
+        # A pass may write one row only, and the other rows would always seem to survive.
+        where = after != start if (after != start).any() else np.ones(start.shape, bool)
+        left, nudge = (nudged[name] - after)[where], nudge[where]
+        kept = float(left @ nudge / (nudge @ nudge))
+        rounding = ROUNDINGS_OF_A_PASS * eps * (norm(after[where]) + norm(start[where]))
+        moved = {n: a for n, a in nudged.items() if n != name and (a != self.after[n]).any()}
+        return Response(np.nan_to_num(kept), not norm(left - kept * nudge) > rounding, moved)
+
+    @property
+    def may_train(self) -> bool:
+        """Is there any feedback? Most loops have none, and need no closer look."""
+        alive = {name for name, response in self.responses.items() if response.kept}
+        return any(
+            not response.is_plain or any(name in self.responses[n].moved for n in response.moved)
+            for name, response in self.responses.items()
+            if name in alive
+        )
+
+    @property
+    def may_shrink(self) -> bool:
+        return any(0 < abs(response.kept) < 1 - 1e-9 for response in self.responses.values())
+
+    def roles(self, watcher: Watcher) -> Roles:
+        # A gradient may be zero at the start, or be zero by mistake.
+        point = {name: a for name, a in self.point.items() if self.responses[name].kept}
+        slots = {*self.changed, *self.step.changed(point)}
+        sums = evaluated(watcher.sums, watcher.survey(self.step, point))
+        for slot in self.step.slots:
+            is_array = slot.start.ndim > 0 and id(slot.held) in watcher.held
+            if is_array and any(_adds_nothing(slot.start, *entries) for entries in sums.values()):
+                slots.add(slot)
+        if len(slots) > len(self.changed):
+            self._respond(slots)
+
+        sums = evaluated(watcher.sums, watcher.survey(self.step, self.point))
+        alive = [n for n in self.point if self._survives(n, sums.values())]
+        reach = {n: set(r.moved).intersection(alive) for n, r in self.responses.items()}
+        states: dict[str, State] = {}
+        for name, reached in reach.items():
+            owners = [other for other in reached if self._serves(name, other, reach)]
+            if owners:
+                owner = max(sorted(owners), key=lambda other: len(reach[other]))
+                states[name] = State(owner, self.responses[name].kept)
+        rest = [name for name in alive if name not in states]
+        steered = set().union(*(reach[name] for name in rest))
+        parameters = [
+            name
+            for name in rest
+            if not self.responses[name].is_plain
+            or (reach[name] and (name in steered or self.point[name].size > 1))
+        ]
+        if not parameters:
+            return Roles([name for name in rest if self.responses[name].kept < 1 - 1e-9], {}, False)
+        return Roles(
+            parameters, {n: s for n, s in states.items() if s.parameter in parameters}, True
+        )
+
+    def _survives(self, name: str, sums: Collection[tuple[Array, Array, Array]]) -> bool:
+        """A large rate leaves as little of a nudge as a recurrent state does, but by adding."""
+        kept = self.responses[name].kept
+        if kept == 0 or SURVIVES < kept < 2 - SURVIVES:
+            return kept != 0
+        where = self.point[name] != self.after[name]
+        old, new = self.point[name][where], self.after[name][where]
+        return any(
+            (np.isin(result, new) & (np.isin(left, old) | np.isin(right, old))).any()
+            for left, right, result in sums
+        )
+
+    def _serves(self, name: str, other: str, reach: dict[str, set[str]]) -> bool:
+        """Is `name` what the rule remembers about the parameter `other`?"""
+        size, mine, theirs = self.point[name].size, self.responses[name], self.responses[other]
+        if self.point[other].size != size:
+            return False
+        # A velocity is the update itself, even if the gradient is taken where it leads.
+        velocity, update = self.after[name].ravel(), (self.after[other] - self.point[other]).ravel()
+        if velocity.all() and _is_uniform(update / velocity, size > 1, self.step.eps):
+            return True
+        if any(self.point[n].size != size for n in reach[name]):
+            return False
+        if reach[name] | {name} < reach[other] | {other}:
+            return True
+        return size > 1 and mine.is_plain and not theirs.is_plain
+
+
+def _is_uniform(ratios: Array, may_be_any: bool, eps: float) -> bool:
+    common = ratios[0] if may_be_any else np.sign(ratios[0])
+    return bool(common and np.allclose(ratios, common, eps**0.4, 0))
+
+
+def _adds_nothing(array: Array, left: Array, right: Array, result: Array) -> bool:
+    return bool(np.isin(array, left[right == 0]).all())

@@ -1,0 +1,129 @@
+"""Name the update rule, and recover the gradient from behind it.
+
+With its memory wiped, every rule of the momentum family takes a step along the gradient. Adagrad,
+RMSprop and Adam step along its signs, but leave its squares in their memory.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..numerics import Array, Arrays, norm
+from ..thresholds import SCHEDULE, SAME_CONSTANT
+from .replay import Pass
+from .roles import Roles
+
+HUGE = 1e12
+
+
+@dataclass
+class Rule:
+    name: str = "plain descent"
+    constants: dict[str, float] = field(default_factory=dict)
+    departure: str = ""  # how it differs from the textbook's, if it does
+    uncleared: list[str] = field(default_factory=list)  # totals that should have been cleared
+    rate: float | None = None  # if the steps show it whatever the loss
+
+
+class Update:
+    """One pass, as a function from the parameters to a multiple of their claimed gradient."""
+
+    def __init__(self, step: Pass, roles: Roles) -> None:
+        self.step, self.roles = step, roles
+        self.start = {name: step.arrays[name].start for name in roles.parameters}
+        self.wiped = {name: np.zeros_like(step.arrays[name].start) for name in roles.states}
+        self.squares = {s.parameter: n for n, s in roles.states.items() if self._is_squares(n)}
+
+    def _is_squares(self, name: str) -> bool:
+        """A huge velocity makes a huge step, and a huge sum of squares makes a tiny one."""
+        parameter = self.roles.states[name].parameter
+        sizes = []
+        for value in 0, HUGE:
+            self.step.run({**self.wiped, name: self.wiped[name] + value})
+            sizes.append(norm(self._change(self.start, parameter)))
+        return bool(sizes[1] <= sizes[0] and (self.step.arrays[name].read() >= 0).all())
+
+    def _change(self, point: Arrays, name: str) -> Array:
+        return np.asarray(point[name] - self.step.arrays[name].read())
+
+    def claim(self, point: Arrays) -> Arrays:
+        self.step.run({**self.wiped, **point})
+        return self.read_claim(point)
+
+    def read_claim(self, point: Arrays) -> Arrays:
+        claim = {name: self._change(point, name) for name in point}
+        for name, state in self.squares.items():
+            share = 1 - self.roles.states[state].kept
+            squares = self.step.arrays[state].read() / (share if share > SAME_CONSTANT else 1)
+            claim[name] = np.sign(claim[name]) * np.sqrt(squares).reshape(claim[name].shape)
+        return claim
+
+    def rounding(self, point: Arrays) -> Arrays:
+        """Return how much of the claim is lost when a step is rounded into the parameters."""
+        eps = 0 if self.squares else 2 * self.step.eps
+        return {name: np.asarray(eps * np.abs(array)) for name, array in point.items()}
+
+    def stride(self) -> float:
+        """Return how far an adaptive rule moves an entry from a wiped memory."""
+        self.step.run(self.wiped)
+        moves = np.concatenate([self._change(self.start, name).ravel() for name in self.start])
+        return float(np.quantile(np.abs(moves[moves != 0]), 0.75)) if moves.any() else math.nan
+
+
+def recognise(updates: Sequence[Update]) -> Rule:
+    """Name the rule that some steps follow, given in order from the first."""
+    last = updates[-1]  # Its memory is sure to exist by then.
+    squares = {name: last.roles.states[name].kept for name in last.squares.values()}
+    linear = {n: s.kept for n, s in last.roles.states.items() if n not in squares}
+    # A total that is zero as a later step begins was cleared somewhere outside the pass.
+    totals = [name for name, kept in linear.items() if abs(kept - 1) < SAME_CONSTANT]
+    rule = Rule(uncleared=[name for name in totals if last.step.arrays[name].start.any()])
+    momenta = {name: kept for name, kept in linear.items() if name not in totals and kept}
+    beta = float(np.median(list(momenta.values()))) if momenta else 0.0
+    if squares:
+        decay = float(np.median(list(squares.values())))
+        _name_adaptive(rule, beta, decay, [update.stride() for update in updates])
+    elif momenta:
+        is_ahead = _looks_ahead(last, next(iter(momenta)), beta)
+        rule.name, rule.constants = "Nesterov's rule" if is_ahead else "descent", {"momentum": beta}
+    elif any(last.step.arrays[name].start.any() for name in linear if name not in totals):
+        rule.name = "descent with a share of the previous gradient"
+    if not all(0 < kept < 1 + SAME_CONSTANT for kept in (*momenta.values(), *squares.values())):
+        rule.departure = "from step 2 its memory grows or changes sign, where it should fade"
+    return rule
+
+
+def _looks_ahead(update: Update, name: str, beta: float) -> bool:
+    """Plain momentum steps by a multiple of the new velocity, whatever the old one was."""
+    parameter, ratios = update.roles.states[name].parameter, []
+    for value in 0, 1:
+        after = update.step.after(
+            {**update.wiped, name: update.wiped[name] + value}, [name, parameter]
+        )
+        ratios.append(norm(after[parameter] - update.start[parameter]) / (norm(after[name]) or 1))
+    return ratios[0] > ratios[1] * (1 + beta / 2)
+
+
+def _name_adaptive(rule: Rule, beta: float, decay: float, strides: list[float]) -> None:
+    if decay > 1 - SAME_CONSTANT:
+        rule.name, rule.rate = "Adagrad", strides[0]
+        return
+    rule.name = "Adam" if beta else "RMSprop"
+    rule.constants = {"beta1": beta, "beta2": decay} if beta else {"decay": decay}
+    if not (0 <= beta < 1 and decay > 0):
+        return
+    plain = (1 - beta) / math.sqrt(1 - decay)
+    rates = [
+        stride / plain * ((1 - beta**t) / math.sqrt(1 - decay**t) if beta else 1)
+        for t, stride in enumerate(strides, 1)
+    ]
+    rule.rate = rates[0]
+    for t, rate in enumerate(rates[1:], 2):
+        if beta and abs(rate / rates[t - 2] - 1) > SCHEDULE:
+            rule.departure = (
+                f"step {t} is {rate / rates[0]:.3g} times as long as Adam's would be: "
+                "are both averages divided by 1 - beta**t, with t counting the steps from 1?"
+            )
+            return

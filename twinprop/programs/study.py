@@ -1,0 +1,240 @@
+"""Measure one pass at a few points: its update, and the slopes of all that could be its loss."""
+
+import ast
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+from ..numerics import Array, Arrays, Vector, norm, rms, signed, typical_size
+from ..thresholds import ASYMMETRY, CLEAR, DULL
+from .losses import Loss, candidates, values_of
+from .rules import Update
+from .slots import Stack
+from .values import Edits, Sum, Values, Watcher, called, evaluated
+
+POINTS = 4  # At a single point, any function of a lone output would fit at some rate.
+LIVELINESS = (1, 0.2, 0.04, 0.008, 0.0016, 0)
+RATE_NAME = re.compile(r"(?<![a-z])(lr|eta|mu)|rate|alpha|step|learn|epsilon", re.IGNORECASE)
+
+
+class Writes:
+    """The sums that write the new parameters, such as w -= rate * dw."""
+
+    def __init__(self, update: Update, watcher: Watcher, point: Arrays) -> None:
+        values = watcher.survey(update.step, {**update.wiped, **point})
+        after = [update.step.arrays[name].read() for name in point]
+        new = np.concatenate([a[a != b] for a, b in zip(after, point.values(), strict=True)])
+        self.sums: list[Sum] = []
+        self.muted: dict[int, Any] = {}  # These edits leave the parameters as they are.
+        self.are_repeated = False
+        for one, (left, right, result) in evaluated(watcher.sums, values).items():
+            is_moved = (result != left) & (result != right)
+            is_new = np.isin(result, new) & is_moved
+            if is_new.any():
+                self.sums.append(one)
+                is_right_old = norm((result - right)[is_new]) < norm((result - left)[is_new])
+                old, change = (right, one.left) if is_right_old else (left, one.right)
+                # `w += change` is always so, however large the change.
+                if watcher.sites[one.result].is_update:
+                    old, change = left, one.right
+                if change is not None:
+                    self.muted[change] = lambda value: 0 * value
+                self.are_repeated |= bool(np.isin(result[is_moved & ~is_new], old).any())
+
+
+class Study:
+    def __init__(self, update: Update, watcher: Watcher) -> None:
+        self.update, self.watcher, self.step = update, watcher, update.step
+        self.rng = np.random.default_rng(0)
+        self.unclipped: Edits | None = None
+        self.points = self._lively_points()
+        self.point = self.points[0]
+        self.writes = Writes(update, watcher, self.point)
+        self.losses: list[Loss] = []
+
+    def _lively_points(self) -> list[Arrays]:
+        """Tiny weights hide faults, and zeros sit on kinks. Move off, but saturate nothing."""
+        start = self.update.start
+        limit = 2 * self._saturation(start)
+        for share in LIVELINESS:
+            points = [{n: self._moved(a, share) for n, a in start.items()} for _ in range(POINTS)]
+            with suppress(Exception):
+                if all(self._saturation(point) <= limit for point in points):
+                    break
+        return points
+
+    def _moved(self, array: Array, share: float) -> Array:
+        usual = 1 / math.sqrt(max(4, *array.shape, 1))
+        size = usual if rms(array) < 3 * DULL * usual else 0.3 * rms(array)
+        moved = array + share * size * signed(self.rng, array.shape)
+        return np.asarray(moved.astype(np.float32) if self.step.eps > 1e-10 else moved, float)
+
+    def _saturation(self, point: Arrays) -> float:
+        """Return how far out the furthest exp or tanh is, but at least 4."""
+        values = self.watcher.survey(self.step, {**self.update.wiped, **point})
+        if not all(np.isfinite(self.step.arrays[name].read()).all() for name in point):
+            return math.inf
+        inverses = {"exp": np.log, "tanh": lambda h: 2 * np.arctanh(h), "expit": np.log}
+        found = [
+            np.quantile(np.abs(inverse(np.concatenate(made, axis=None))), 0.9, method="lower")
+            for site, made in values.items()
+            if (inverse := inverses.get(called(self.watcher.sites[site])))
+        ]
+        return float(np.nanmax([4, *found]))
+
+    def measure(self) -> None:
+        """Find the candidate losses, and their slopes along one direction an array a point."""
+        here, there = (self._frozen(point) for point in self.points[:2])
+        losses = candidates(self.watcher, here, there)
+        self.norms = self._norms(here, there)
+        self.watcher.unhook_busy(but=self.writes.muted)
+        wanted = set().union(*(loss.sites for loss in losses))
+        step = self.step.eps**0.38
+        self.directions = [
+            {name: typical_size(a) * signed(self.rng, a.shape) for name, a in point.items()}
+            for point in self.points
+        ]
+        self.counts: list[dict[int, int]] = []
+
+        def at(point: Arrays, name: str, move: Array) -> Vector:
+            values = self.values({**point, name: point[name] + move}, wanted)
+            self.counts.append(self.watcher.counts)
+            return values_of(losses, values)
+
+        for name in self.point if losses else ():
+            slopes = []
+            for point, direction in zip(self.points, self.directions, strict=True):
+                up, down = (at(point, name, sign * step * direction[name]) for sign in (1, -1))
+                is_rounding = np.abs(up - down) < 4 * self.step.eps * np.abs(up)
+                slopes.append(np.where(is_rounding, 0, up - down) / (2 * step))
+            for loss, own in zip(losses, np.transpose(slopes), strict=True):
+                loss.slopes[name] = own
+        for loss, value in zip(losses, values_of(losses, here), strict=True):
+            loss.value, slopes = value, list(loss.slopes.values())
+            if np.isfinite(slopes).all() and np.any(slopes):
+                self.losses.append(loss)
+        self.sizes = self.along(self.points)
+
+    def _frozen(self, point: Arrays) -> Values:
+        return self.watcher.survey(self.step, {**self.update.wiped, **point}, self.writes.muted)
+
+    def values(
+        self, point: Arrays, wanted: set[int], last: tuple[int, int] | None = None
+    ) -> Values:
+        """Run the pass without its update, so that even a loss that comes later is at the point."""
+        values = {**self.update.wiped, **point}
+        return self.watcher.record(self.step, values, wanted, self.writes.muted, last)
+
+    def along(self, arrays: list[Arrays]) -> dict[str, Vector]:
+        pairs = list(zip(arrays, self.directions, strict=True))
+        return {
+            name: np.array([np.vdot(a[name], d[name]) for a, d in pairs]) for name in self.point
+        }
+
+    def loss(self, loss: Loss, point: Arrays) -> float:
+        counts = {counts[loss.site] for counts in self.counts}
+        last = (loss.site, counts.pop()) if len(counts) == 1 else None
+        return loss.compute(self.values(point, loss.sites, last))
+
+    def claim(self, point: Arrays, edits: Edits = frozendict()) -> Arrays:
+        with self._clipping():
+            edits = {**(self.unclipped or {}), **edits}
+            self.watcher.record(self.step, {**self.update.wiped, **point}, (), edits)
+        return self.update.read_claim(point)
+
+    def feeds_update(self, loss: Loss) -> bool:
+        """A loss is a dead end. The outputs and the errors are not, whatever they fit."""
+        try:
+            nudged = self.claim(self.point, {loss.site: lambda value: value + 1e-3})
+        except Exception:
+            return True
+        return not all(map(np.array_equal, nudged.values(), self.claim(self.point).values()))
+
+    def lift_clipping(self) -> bool:
+        """From now on, let no clipping act on the claim. Say whether that changes anything."""
+        before = [self.claim(point) for point in self.points]
+        # A gradient that is clipped to a length is compared with its norm, which now seems tiny.
+        self.unclipped = dict.fromkeys(self.norms, lambda value: 0 * value + 1e-3)
+        with suppress(Exception):
+            for point, claim in zip(self.points, before, strict=True):
+                if not all(map(np.array_equal, claim.values(), self.claim(point).values())):
+                    return True
+        self.unclipped = None
+        return False
+
+    def _norms(self, here: Values, there: Values) -> list[int]:
+        roots = [n for n in here if called(self.watcher.sites[n]) in ("norm", "sqrt")]
+        moving = [n for n in roots if n in there and not np.array_equal(here[n][0], there[n][0])]
+        return [n for n in moving if all(value.ndim == 0 for value in here[n])]
+
+    @contextmanager
+    def _clipping(self) -> Iterator[None]:
+        clip = np.clip
+
+        def lifted(array: Any, *bounds: Any, **more: Any) -> Any:
+            low, high = [*bounds, more.get("a_min"), more.get("a_max")][:2]
+            if np.isscalar(low) and np.isscalar(high) and np.add(low, high) == 0:
+                return np.positive(array, out=more.get("out", [*bounds, None, None, None][2]))
+            return clip(array, *bounds, **more)
+
+        with mock.patch.object(np, "clip", clip if self.unclipped is None else lifted):
+            yield
+
+    def asymmetry(self, rates: dict[str, float]) -> float:
+        """Return how far u.Jv is from v.Ju, if it clearly is. J is the update's Jacobian.
+
+        The Jacobian of a gradient is a Hessian, which is symmetric. So this needs no loss.
+        """
+
+        def turn(u: Arrays, v: Arrays, step: float) -> float:
+            up, down = (
+                self.claim({name: a + sign * step * v[name] for name, a in self.point.items()})
+                for sign in (1, -1)
+            )
+            return sum(float(np.vdot(u[n], up[n] - down[n])) / rates[n] for n in u) / (2 * step)
+
+        step = self.step.eps ** (1 / 3)
+        for u, v in zip(self.directions, self.directions[1:], strict=False):
+            # A step across a kink spoils one estimate, and then the others disagree with it.
+            turns = np.array([(turn(u, v, h), turn(v, u, h)) for h in (step, step / 3, step / 10)])
+            gap, size = abs(turns[0, 0] - turns[0, 1]), np.abs(turns[0]).max()
+            if gap > max(CLEAR * np.ptp(turns, axis=0).sum(), ASYMMETRY * size):
+                return float(gap / size)
+        return 0.0
+
+    def settings(self) -> dict[str, float]:
+        """Find each array's rate: a number of the program's that doubles the array's step."""
+        step, found = self.step, dict[str, float]()
+        numbers = [s for s in step.slots if s.start.ndim == 0 and 0 < s.start < 100]
+        numbers = [s for s in numbers if not isinstance(s.held, int) and RATE_NAME.search(s.name)]
+        plain = step.after({**self.update.wiped, **self.point}, self.point)
+        for slot in numbers[: 2 * len(self.point) + 4]:
+            step.arrays[""] = Stack([slot])
+            with suppress(Exception):
+                doubled = step.after(
+                    {**self.update.wiped, **self.point, "": 2 * slot.start}, self.point
+                )
+                for name, start in self.point.items():
+                    ratio = norm(doubled[name] - start) / (norm(plain[name] - start) or math.nan)
+                    if abs(ratio - 2) < 0.3:
+                        found.setdefault(name, float(slot.start))
+            del step.arrays[""]
+        return found
+
+    def has_literal_rates(self) -> bool:
+        """Do the updates hold different constants, as in w -= 0.1 * dw and b -= 0.01 * db?"""
+        statements = (self.watcher.sites[one.result].statement for one in self.writes.sums)
+        literals = {
+            frozenset(
+                node.value
+                for node in ast.walk(statement)
+                if isinstance(node, ast.Constant) and isinstance(node.value, float)
+            )
+            for statement in statements
+        }
+        return len(literals) > 1 and all(literals)
