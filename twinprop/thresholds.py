@@ -135,9 +135,6 @@ UNSURE_RATE = 10.0
 ASYMMETRY = 1e-5
 """A Jacobian this far from symmetric is no Hessian. An epsilon in a divisor leaves less."""
 
-SAME_CONSTANT = 1e-6
-"""A memory that keeps all but this share of itself does not fade. Adam's loses 1e-3."""
-
 SCHEDULE = 0.03
 """A schedule changes the rate by less than this a step. A wrong bias correction does by 7%."""
 

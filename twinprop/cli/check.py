@@ -131,8 +131,9 @@ def _check_posed(file: Path, arguments: list[str], options: Options) -> Report:
         if missing:
             raise fault(
                 file,
-                f"has no training loop, and defines no {' or '.join(missing)}: it needs params, loss and grad, "
-                'or one loss that returns both, outside any `if __name__ == "__main__"`',
+                f"has no training loop, and defines no {' or '.join(missing)}: it needs "
+                "params, loss and grad, or one loss that returns both, "
+                'outside any `if __name__ == "__main__"`',
             )
         grad = found.get("grad", loss)
         if not (callable(loss) and callable(grad)):

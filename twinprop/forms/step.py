@@ -11,6 +11,7 @@ from ..checker.problem import Problem
 from ..errors import InputError
 from ..numerics import Array, Arrays, typical_size
 from ..objects.signatures import Function, required
+from ..objects.snapshot import ROOM, Snapshot
 from ..report.report import Report
 from ..report.values import Cause
 from ..text import listed
@@ -21,6 +22,7 @@ from .guard import Guard
 from .parameters import Form
 from .readings import Reading, conclude
 from .results import read_loss
+lazy from ..programs.step import behind_rule
 
 
 def check_step(
@@ -34,7 +36,7 @@ def check_step(
     tolerance: float | None = None,
     seconds: float | None = None,
 ) -> Report:
-    """Judge one step of plain gradient descent, by the gradient (before - after) / rate.
+    """Judge the gradient behind a step of descent, momentum, Adagrad, RMSprop or Adam.
 
     `step(params, *args)` updates its argument in place, or returns the new arrays in its form.
     """
@@ -61,10 +63,12 @@ def check_step(
         )
 
     def check() -> Report:
+        start = Snapshot(step, args, room=ROOM)
         form = Form(params, "params", guard)
         reading = read_params(form, pose, guard)
         if kept := _activations(reading, rate):
-            reading = read_params(form.without(kept), pose, guard)
+            form = form.without(kept)
+            reading = read_params(form, pose, guard)
             reading = reading.noting(
                 f"Not parameters, since each step overwrites them: {listed(kept)}."
             )
@@ -73,6 +77,16 @@ def check_step(
                 "step changed nothing: it must update the arrays that it is given in place "
                 "(w -= ..., not w = w - ...), or return the new ones"
             )
+        if reading.wrong:  # It need not be one step of plain descent.
+            start.restore()
+            call_step = calling(step, params, (*data, rate) if wants_rate else data, guard)
+
+            def advance(arrays: Arrays) -> Arrays:
+                before = {name: array.copy() for name, array in arrays.items()}
+                return _stepped(form, before, form.build(arrays), call_step)
+
+            with suppress(Exception):
+                reading = behind_rule(reading, advance, (step, args), rate, guard)
         return conclude(reading, guard)
 
     return guard.run(check)

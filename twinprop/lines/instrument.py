@@ -135,7 +135,8 @@ def _recompiled(
             if not isinstance(node, ast.FunctionDef | ast.ClassDef)
             or not lines.isdisjoint(range(node.lineno, (node.end_lineno or 0) + 1))
         ]
-        tree.body += added
+        # They go near the top, since Python drops whatever follows an endless loop.
+        tree.body = sorted([*added, *tree.body], key=lambda node: not _is_future(node))
         tree = ast.fix_missing_locations(rewriter.visit(tree)) if rewrite else tree
         flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         return list(nested(_bound(compile(tree, file, "exec", flags, dont_inherit=True), hook)))
@@ -149,6 +150,10 @@ def _recompiled(
     ranks = {id(code): _rank(code, plain) for code in plain}
     by_rank = {_rank(code, hooked): code for code in hooked}
     return [(code, by_rank[ranks[id(code)]]) for code in plain if ranks[id(code)] in by_rank]
+
+
+def _is_future(node: ast.stmt) -> bool:
+    return isinstance(node, ast.ImportFrom) and node.module == "__future__"
 
 
 def _key(code: CodeType) -> tuple[object, ...]:

@@ -28,7 +28,7 @@ def choose(study: Study, claims: Slopes) -> Choice | None:
         usual, key=lambda u: (fits[u].score, round(likeness(claims, u.slopes), 6)), default=None
     )
 
-    # An own number is a loss if it is a usual one of the same outputs, or if the update descends it.
+    # An own number counts if it is a usual loss of the same outputs, or if the update follows it.
     own: list[Choice] = []
     penalised: list[Choice] = []
     rivals = [u for u in usual if implied and u.shares_outputs(implied)]
@@ -44,7 +44,7 @@ def choose(study: Study, claims: Slopes) -> Choice | None:
             penalised.append(Choice(loss, sign, fitted(claims, loss, may_decay=False), True))
         elif kind:
             own.append(Choice(kind, 1, fits[kind], True))
-        elif fits[loss].rates and not study.feeds_update(loss):
+        elif fits[loss].rates and not study.feeds_update(loss.site):
             sign = 1 if loss.value > 0 or (loss.is_named and fits[loss].rate > 0) else -1
             if loss.is_named or sign * fits[loss].rate > 0:
                 own.append(Choice(loss, sign, fits[loss], True))
@@ -60,7 +60,8 @@ def choose(study: Study, claims: Slopes) -> Choice | None:
         if not guesses:
             return None
         guess = max(guesses, key=lambda loss: round(likeness(claims, loss.slopes), 6))
-        choice = Choice(guess, 1, fits[guess], False)
+        is_own = guess in named and study.is_cross_entropy(guess)
+        choice = Choice(guess, 1, fits[guess], is_own)
     if choice.fit.is_complete:
         return choice
     if implied and fits[implied].is_complete and implied is not choice.loss:

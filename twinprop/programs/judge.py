@@ -15,6 +15,7 @@ from ..report.values import Cause, SourceLine, Training
 from ..text import listed
 from ..thresholds import TOLERANCE, UNSURE_RATE
 from .choice import Choice, choose
+from .losses import is_named
 from .rules import Rule, Update, recognise
 from .study import Study
 from .values import Watcher, called, evaluated
@@ -39,7 +40,7 @@ UNCLEARED = "is stepped by a total of all earlier gradients, which is never clea
 def judge(updates: Sequence[Update], watcher: Watcher, guard: Guard) -> Report | None:
     """Report on a loop from its first passes, or return None if it has nothing like a loss."""
     rule = recognise(updates)
-    update = max(updates, key=_fullness)
+    update = max(updates, key=lambda update: _fullness(update, watcher))
     study = Study(update, watcher)
     study.measure()
     if not (case := Case.of(study, guard)):
@@ -55,15 +56,20 @@ def judge(updates: Sequence[Update], watcher: Watcher, guard: Guard) -> Report |
     if rule.uncleared and not reading.wrong:
         report = _uncleared(reading, rule, updates[-1], watcher)
     elif rule.departure and report:
-        reason = f"has a right gradient, but follows no textbook rule. {rule.name} is nearest, but "
-        report = reading.doubting(dict.fromkeys(report.arrays, reason + rule.departure)).report
+        report = reading.doubting(dict.fromkeys(report.arrays, rule.objection)).report
     return replace(report, training=case.summary(rule))
 
 
-def _fullness(update: Update) -> tuple[int, int]:
-    """Prefer a pass that shows the most: an input of zeros, for one, leaves an array untouched."""
-    moved = [a.size for a in update.claim(update.start).values() if a.any()]
-    return len(update.squares), len(update.start) + len(moved)
+def _fullness(update: Update, watcher: Watcher) -> tuple[int, ...]:
+    """Prefer the pass that shows the most, and then the quickest.
+
+    An input of zeros leaves an array untouched, and a loss may be computed in the first pass only.
+    """
+    ran = watcher.survey(update.step, update.wiped)
+    moved = sum(bool(claim.any()) for claim in update.read_claim(update.start).values())
+    losses = sum(is_named(watcher.sites[site]) for site in ran)
+    errors = sum(one.sign < 0 and one.result in ran for one in watcher.sums)
+    return len(update.squares), len(update.start) + moved, losses + errors, -len(ran)
 
 
 class Case:
@@ -195,7 +201,7 @@ class Case:
 
 
 def _uncleared(reading: Reading, rule: Rule, update: Update, watcher: Watcher) -> Report:
-    """Accuse the parameters of the totals that are never cleared, and the lines that add to them."""
+    """Accuse the parameters whose totals are never cleared, and the lines that add to those."""
     names = {update.roles.states[total].parameter for total in rule.uncleared}
     arrays = [array for array in reading.report.arrays.values() if array.name in names]
     report = reading.changing(
@@ -204,7 +210,7 @@ def _uncleared(reading: Reading, rule: Rule, update: Update, watcher: Watcher) -
     ).report
     sums = evaluated(watcher.sums, watcher.survey(update.step, {}))
     totals = np.concatenate([update.step.arrays[name].read() for name in rule.uncleared], axis=None)
-    lines = []
+    lines: list[SourceLine] = []
     for one, (left, _, result) in sums.items():
         if (np.isin(result, totals) & (result != left)).any():
             site = watcher.sites[one.result]

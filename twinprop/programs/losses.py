@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..lines.sites import Site
 from ..numerics import Vector, norm
 from ..thresholds import NEEDED_TERM
-from .values import Sum, Values, Watcher, evaluated
+from .values import Sum, Values, Watcher, are_equal, evaluated
 
 LOSS_NAME = re.compile(r"loss|cost|objective|entropy|mse|nll|^(J|L|E)$", re.IGNORECASE)
+SLOPE_NAME = re.compile(r"grad|deriv|prime|back|(^|[._])d_?(loss|cost)", re.IGNORECASE)
 USUAL: dict[str, Callable[[Vector, Vector], Vector]] = {
     "squared error": lambda y, t: (y - t) ** 2 / 2,
     "cross-entropy": lambda y, t: -t * np.log(y),
@@ -38,20 +40,23 @@ class Loss:
     def shares_outputs(self, other: Loss) -> bool:
         if self.outputs is None or other.outputs is None:
             return False
-        fewer, more = sorted([self.outputs, other.outputs], key=len)
-        return bool(np.isin(fewer.astype(np.float32), more.astype(np.float32)).all())
+        return is_among(*sorted([self.outputs, other.outputs], key=len))
+
+
+def is_among(fewer: Vector, more: Vector) -> bool:
+    return bool(np.isin(fewer.astype(np.float32), more.astype(np.float32)).all())
 
 
 def candidates(watcher: Watcher, here: Values, there: Values) -> list[Loss]:
     """List the losses in the order of their making, from the values at two points."""
     sums = [one for one in watcher.sums if one.sign < 0]
     first, second = evaluated(sums, here), evaluated(sums, there)
-    found = []
+    found: list[Loss] = []
     for one in first:
         if one in second and first[one][0].shape == second[one][0].shape:
             found += _usual(watcher, one, first[one][:2], second[one][:2])
     for site, values in here.items():
-        is_moving = site in there and not all(map(np.array_equal, values, there[site]))
+        is_moving = site in there and not are_equal(values, there[site])
         is_whole = watcher.sites[site].role == "result" or values[0].size == 1
         if is_moving and is_whole:
             found += _own(watcher, site, len(values))
@@ -89,13 +94,17 @@ def _own(watcher: Watcher, number: int, count: int) -> Iterator[Loss]:
     """A line that runs many times may give the terms of a loss, or its running total."""
     site = watcher.sites[number]
     words = f"{site.label} of line {site.line}"
-    is_named = bool(LOSS_NAME.search(site.name or (site.scope.name if site.scope else "")))
     for part in [slice(None), slice(-1, None)][:count]:
 
         def compute(values: Values, part: slice = part) -> float:
             return float(sum(value.sum() for value in values[number][part]))
 
-        yield Loss(words, number, {number}, compute, is_named=is_named)
+        yield Loss(words, number, {number}, compute, is_named=is_named(site))
+
+
+def is_named(site: Site) -> bool:
+    name = site.name or (site.scope.name if site.scope else "")
+    return bool(LOSS_NAME.search(name)) and not SLOPE_NAME.search(name)
 
 
 def values_of(losses: list[Loss], values: Values) -> Vector:
@@ -163,4 +172,4 @@ def _solve(wanted: Vector, slopes: Vector, sizes: Vector, may_decay: bool) -> So
 def likeness(wanted: Slopes, loss: Slopes) -> float:
     """Return the mean cosine between the slopes, for when no loss fits."""
     sizes = {name: norm(wanted[name]) * norm(loss[name]) for name in wanted}
-    return sum(abs(wanted[name] @ loss[name]) / size for name, size in sizes.items() if size)
+    return float(np.sum([abs(wanted[n] @ loss[n]) / size for n, size in sizes.items() if size]))

@@ -23,7 +23,7 @@ _numbers = itertools.count()
 class Tape:
     """Stands in for an iterator of batches, and remembers them so that it can be rewound."""
 
-    KINDS = (GeneratorType, itertools.cycle, type(iter([])), zip)
+    KINDS: tuple[type, ...] = (GeneratorType, itertools.cycle, type(iter([])), zip)
 
     def __init__(self, source: Iterator[object]) -> None:
         # A snapshot rewinds the position, and cannot see into the cache.
@@ -105,8 +105,10 @@ class Pass:
         return {name: self.arrays[name].read() for name in names}
 
     def changed(self, values: Arrays = frozendict()) -> list[Slot]:
+        """Return the slots that a run changes, apart from the arrays that were chosen."""
         self.run(values)
-        return [slot for slot in self.slots if slot.has_changed()]
+        chosen = {slot for stack in self.arrays.values() for slot in stack.slots}
+        return [slot for slot in self.slots if slot not in chosen and slot.has_changed()]
 
     def choose(self, slots: Iterable[Slot]) -> None:
         chosen = set(slots)
@@ -122,7 +124,7 @@ class Pass:
         if not any(map(_is_float32, self.slots)):
             return
         moment, slots = self.moment, self.slots
-        narrow = {slot.name: slot.read() for slot in self.changed()}
+        narrow = {slot.name: slot.read() for slot in self.changed() if _is_float32(slot)}
         with suppress(Exception):
             moment.restore()
             for slot in filter(_is_float32, slots):

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..numerics import Array, Arrays, norm
-from ..thresholds import SCHEDULE, SAME_CONSTANT
+from ..thresholds import SCHEDULE
 from .replay import Pass
 from .roles import Roles
 
@@ -26,6 +26,13 @@ class Rule:
     uncleared: list[str] = field(default_factory=list)  # totals that should have been cleared
     rate: float | None = None  # if the steps show it whatever the loss
 
+    @property
+    def objection(self) -> str:
+        return (
+            f"has a right gradient, but follows no textbook rule. The nearest is {self.name}, "
+            f"but {self.departure}"
+        )
+
 
 class Update:
     """One pass, as a function from the parameters to a multiple of their claimed gradient."""
@@ -35,6 +42,13 @@ class Update:
         self.start = {name: step.arrays[name].start for name in roles.parameters}
         self.wiped = {name: np.zeros_like(step.arrays[name].start) for name in roles.states}
         self.squares = {s.parameter: n for n, s in roles.states.items() if self._is_squares(n)}
+        self.decay = self.typical([roles.states[name].kept for name in self.squares.values()])
+
+    def typical(self, shares: list[float]) -> float:
+        """Return the share that some memories keep, as a round number if it is one."""
+        share = float(np.median(shares)) if shares else 0.0
+        is_round = abs(round(share, 4) - share) < self.step.eps**0.5
+        return round(share, 4) if is_round else share
 
     def _is_squares(self, name: str) -> bool:
         """A huge velocity makes a huge step, and a huge sum of squares makes a tiny one."""
@@ -55,8 +69,7 @@ class Update:
     def read_claim(self, point: Arrays) -> Arrays:
         claim = {name: self._change(point, name) for name in point}
         for name, state in self.squares.items():
-            share = 1 - self.roles.states[state].kept
-            squares = self.step.arrays[state].read() / (share if share > SAME_CONSTANT else 1)
+            squares = self.step.arrays[state].read() / (1 - self.decay or 1)
             claim[name] = np.sign(claim[name]) * np.sqrt(squares).reshape(claim[name].shape)
         return claim
 
@@ -75,22 +88,21 @@ class Update:
 def recognise(updates: Sequence[Update]) -> Rule:
     """Name the rule that some steps follow, given in order from the first."""
     last = updates[-1]  # Its memory is sure to exist by then.
-    squares = {name: last.roles.states[name].kept for name in last.squares.values()}
-    linear = {n: s.kept for n, s in last.roles.states.items() if n not in squares}
+    kept = {name: last.typical([state.kept]) for name, state in last.roles.states.items()}
+    linear = {name: share for name, share in kept.items() if name not in last.squares.values()}
     # A total that is zero as a later step begins was cleared somewhere outside the pass.
-    totals = [name for name, kept in linear.items() if abs(kept - 1) < SAME_CONSTANT]
+    totals = [name for name, share in linear.items() if share == 1]
     rule = Rule(uncleared=[name for name in totals if last.step.arrays[name].start.any()])
-    momenta = {name: kept for name, kept in linear.items() if name not in totals and kept}
-    beta = float(np.median(list(momenta.values()))) if momenta else 0.0
-    if squares:
-        decay = float(np.median(list(squares.values())))
-        _name_adaptive(rule, beta, decay, [update.stride() for update in updates])
+    momenta = {name: share for name, share in linear.items() if share not in (0, 1)}
+    beta = last.typical(list(momenta.values()))
+    if last.squares:
+        _name_adaptive(rule, beta, last.decay, [update.stride() for update in updates])
     elif momenta:
         is_ahead = _looks_ahead(last, next(iter(momenta)), beta)
         rule.name, rule.constants = "Nesterov's rule" if is_ahead else "descent", {"momentum": beta}
     elif any(last.step.arrays[name].start.any() for name in linear if name not in totals):
         rule.name = "descent with a share of the previous gradient"
-    if not all(0 < kept < 1 + SAME_CONSTANT for kept in (*momenta.values(), *squares.values())):
+    if not all(0 <= share <= 1 for share in kept.values()):
         rule.departure = "from step 2 its memory grows or changes sign, where it should fade"
     return rule
 
@@ -107,12 +119,12 @@ def _looks_ahead(update: Update, name: str, beta: float) -> bool:
 
 
 def _name_adaptive(rule: Rule, beta: float, decay: float, strides: list[float]) -> None:
-    if decay > 1 - SAME_CONSTANT:
+    if decay == 1:
         rule.name, rule.rate = "Adagrad", strides[0]
         return
     rule.name = "Adam" if beta else "RMSprop"
     rule.constants = {"beta1": beta, "beta2": decay} if beta else {"decay": decay}
-    if not (0 <= beta < 1 and decay > 0):
+    if not (0 <= beta < 1 and 0 < decay < 1):
         return
     plain = (1 - beta) / math.sqrt(1 - decay)
     rates = [

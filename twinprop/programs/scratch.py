@@ -115,7 +115,7 @@ def undisturbing() -> Iterator[None]:
             for name, attribute in list(waiting):
                 module = sys.modules.get(name)
                 is_loading = getattr(getattr(module, "__spec__", None), "_initializing", False)
-                if hasattr(module, attribute) and not is_loading:
+                if (name, attribute) in waiting and hasattr(module, attribute) and not is_loading:
                     waiting.pop((name, attribute))(module)
 
         def importing(*args: Any, **kwargs: Any) -> object:

@@ -3,7 +3,7 @@
 import ast
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 from unittest import mock
@@ -12,13 +12,18 @@ import numpy as np
 
 from ..numerics import Array, Arrays, Vector, norm, rms, signed, typical_size
 from ..thresholds import ASYMMETRY, CLEAR, DULL
-from .losses import Loss, candidates, values_of
+from .losses import Loss, candidates, is_among, values_of
 from .rules import Update
 from .slots import Stack
-from .values import Edits, Sum, Values, Watcher, called, evaluated
+from .values import Edits, Sum, Values, Watcher, are_equal, called, evaluated
 
 POINTS = 4  # At a single point, any function of a lone output would fit at some rate.
 LIVELINESS = (1, 0.2, 0.04, 0.008, 0.0016, 0)
+INVERSES: dict[str, Callable[[Array], Array]] = {
+    "exp": np.log,
+    "expit": np.log,
+    "tanh": lambda h: 2 * np.arctanh(h),
+}
 RATE_NAME = re.compile(r"(?<![a-z])(lr|eta|mu)|rate|alpha|step|learn|epsilon", re.IGNORECASE)
 
 
@@ -61,6 +66,7 @@ class Study:
         """Tiny weights hide faults, and zeros sit on kinks. Move off, but saturate nothing."""
         start = self.update.start
         limit = 2 * self._saturation(start)
+        points: list[Arrays] = []
         for share in LIVELINESS:
             points = [{n: self._moved(a, share) for n, a in start.items()} for _ in range(POINTS)]
             with suppress(Exception):
@@ -79,11 +85,10 @@ class Study:
         values = self.watcher.survey(self.step, {**self.update.wiped, **point})
         if not all(np.isfinite(self.step.arrays[name].read()).all() for name in point):
             return math.inf
-        inverses = {"exp": np.log, "tanh": lambda h: 2 * np.arctanh(h), "expit": np.log}
         found = [
             np.quantile(np.abs(inverse(np.concatenate(made, axis=None))), 0.9, method="lower")
             for site, made in values.items()
-            if (inverse := inverses.get(called(self.watcher.sites[site])))
+            if (inverse := INVERSES.get(called(self.watcher.sites[site])))
         ]
         return float(np.nanmax([4, *found]))
 
@@ -91,6 +96,7 @@ class Study:
         """Find the candidate losses, and their slopes along one direction an array a point."""
         here, there = (self._frozen(point) for point in self.points[:2])
         losses = candidates(self.watcher, here, there)
+        self.seen = here
         self.norms = self._norms(here, there)
         self.watcher.unhook_busy(but=self.writes.muted)
         wanted = set().union(*(loss.sites for loss in losses))
@@ -147,13 +153,25 @@ class Study:
             self.watcher.record(self.step, {**self.update.wiped, **point}, (), edits)
         return self.update.read_claim(point)
 
-    def feeds_update(self, loss: Loss) -> bool:
+    def feeds_update(self, site: int) -> bool:
         """A loss is a dead end. The outputs and the errors are not, whatever they fit."""
         try:
-            nudged = self.claim(self.point, {loss.site: lambda value: value + 1e-3})
+            nudged = self.claim(self.point, {site: lambda value: value + 1e-3})
         except Exception:
             return True
-        return not all(map(np.array_equal, nudged.values(), self.claim(self.point).values()))
+        return not are_equal(nudged.values(), self.claim(self.point).values())
+
+    def is_cross_entropy(self, loss: Loss) -> bool:
+        """Is this number made from the logarithms of the very outputs that the update uses?"""
+        sites, scope = self.watcher.sites, self.watcher.sites[loss.site].scope
+        flat = {site: np.concatenate(values, axis=None) for site, values in self.seen.items()}
+        logs = [n for n in flat if called(sites[n]) == "log" and sites[n].scope is scope]
+        return any(
+            is_among(np.exp(flat[log]), outputs) and self.feeds_update(site)
+            for log in logs
+            for site, outputs in flat.items()
+            if sites[site].role == "result"
+        )
 
     def lift_clipping(self) -> bool:
         """From now on, let no clipping act on the claim. Say whether that changes anything."""
@@ -162,7 +180,7 @@ class Study:
         self.unclipped = dict.fromkeys(self.norms, lambda value: 0 * value + 1e-3)
         with suppress(Exception):
             for point, claim in zip(self.points, before, strict=True):
-                if not all(map(np.array_equal, claim.values(), self.claim(point).values())):
+                if not are_equal(claim.values(), self.claim(point).values()):
                     return True
         self.unclipped = None
         return False
@@ -178,7 +196,7 @@ class Study:
 
         def lifted(array: Any, *bounds: Any, **more: Any) -> Any:
             low, high = [*bounds, more.get("a_min"), more.get("a_max")][:2]
-            if np.isscalar(low) and np.isscalar(high) and np.add(low, high) == 0:
+            if isinstance(low, float | int) and isinstance(high, float | int) and low == -high:
                 return np.positive(array, out=more.get("out", [*bounds, None, None, None][2]))
             return clip(array, *bounds, **more)
 

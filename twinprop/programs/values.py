@@ -3,7 +3,7 @@
 import ast
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -71,7 +71,11 @@ class Watcher:
         self._last: tuple[int, int] | None = None
 
     def __enter__(self) -> Watcher:
-        self.functions = functions_behind(lambda: [p.run() for p in self._passes], math.inf)
+        def run_all() -> None:
+            for step in self._passes:
+                step.run()
+
+        self.functions = functions_behind(run_all, math.inf)
         self._hook_all_but(set())
         self._plain = {n for n, site in enumerate(self.sites) if _is_plain(site)}
         self.sums = list(_sums(self.sites))
@@ -139,6 +143,10 @@ class Watcher:
 
     def _line(self, number: int) -> tuple[str, int]:
         return self.sites[number].file, self.sites[number].line
+
+
+def are_equal(first: Iterable[Array], second: Iterable[Array]) -> bool:
+    return all(map(np.array_equal, first, second, strict=False))
 
 
 def called(site: Site) -> str:
