@@ -1,11 +1,14 @@
 """Judge the gradient behind a loop's update. Only a proof accuses, and never a guessed loss."""
 
 import linecache
+import math
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from ..checker.budget import OutOfTime
 from ..checker.problem import Problem
 from ..forms.guard import Guard
 from ..forms.readings import Reading, best, conclude
@@ -19,6 +22,8 @@ from .losses import is_named
 from .rules import Rule, Update, recognise
 from .study import Study
 from .values import Watcher, called, evaluated
+
+DETAIL = 30.0  # seconds
 
 SEVERAL = (
     "cannot be judged, because it takes several steps at once, one for each sample or batch, and "
@@ -52,7 +57,7 @@ def judge(updates: Sequence[Update], watcher: Watcher, guard: Guard) -> Report |
         else:
             study.unclipped = None
     reading = case.proved()
-    report = conclude(reading, guard)
+    report = case.concluded(reading, guard)
     if rule.uncleared and not reading.wrong:
         report = _uncleared(reading, rule, updates[-1], watcher)
     elif rule.departure and report:
@@ -108,9 +113,12 @@ class Case:
     ) -> None:
         self.study, self.choice, self.shares = study, choice, shares
         self.rate, self.setting = rate, setting
+        # Once the update is seen to be off, the rest is detail, which may not take for ever.
+        self._patience = math.inf if choice.fit.is_complete or guard.options.seconds else DETAIL
+        self._deadline = time.monotonic() + self._patience
         problem = Problem(
             study.point,
-            lambda point: choice.sign * study.loss(choice.loss, point),
+            self._loss,
             self._gradient,
             lambda point: self._scaled(study.update.rounding(point)),
             is_float32=study.step.eps > 1e-10,
@@ -120,6 +128,15 @@ class Case:
         tolerance = max(guard.options.tolerance or TOLERANCE, UNSURE_RATE * choice.fit.leftover)
         with guard.accepting(min(tolerance, 0.5)):
             self.reading = Reading.of(problem, guard)
+
+    def concluded(self, reading: Reading, guard: Guard) -> Report:
+        self._deadline = time.monotonic() + self._patience / 2
+        return conclude(reading, guard)
+
+    def _loss(self, point: Arrays) -> float:
+        if time.monotonic() > self._deadline:
+            raise OutOfTime
+        return self.choice.sign * self.study.loss(self.choice.loss, point)
 
     def _scaled(self, arrays: Arrays) -> Arrays:
         return {n: np.asarray(a / (self.rate * self.shares[n])) for n, a in arrays.items()}

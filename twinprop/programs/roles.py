@@ -5,6 +5,7 @@ and touches one parameter at most. A parameter comes through, and steers every u
 """
 
 from collections.abc import Collection
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from ..numerics import Array, Arrays, norm, signed
 from ..thresholds import ROUNDINGS_OF_A_PASS, SURVIVES
 from .replay import Pass
-from .values import Watcher, evaluated
+from .values import Watcher, are_equal, evaluated
 
 
 class Response(NamedTuple):
@@ -21,6 +22,9 @@ class Response(NamedTuple):
     kept: float  # the share of it that is still in the array afterwards
     is_plain: bool  # whether that is all that is left of it there
     moved: Arrays  # each other array that it reached, as that was afterwards
+
+
+LOST = Response(0.0, True, {})
 
 
 class State(NamedTuple):
@@ -49,7 +53,25 @@ class Trial:
         self.step.choose(slot for slot in self.step.slots if slot in slots)
         self.point = {name: self._jogged(a.start) for name, a in self.step.arrays.items()}
         self.after = self.step.after(self.point, self.point) if self.point else {}
-        self.responses = {name: self._response(name) for name in self.point}
+        caches = self._caches() if len(self.point) > 3 else []
+        self.responses = {n: LOST if n in caches else self._response(n) for n in self.point}
+
+    def _caches(self) -> list[str]:
+        """Most arrays are caches, and two runs can often show that of them all."""
+        nudged = {name: array + self._nudge(name) for name, array in self.point.items()}
+        with suppress(Exception):
+            after = self.step.after(nudged, self.point)
+            left = {name: after[name] - self.after[name] for name in after}
+            nudges = {name: nudged[name] - self.point[name] for name in after}
+            lost = [n for n, d in nudges.items() if np.vdot(left[n], d) < np.vdot(d, d) / 2]
+            after = self.step.after({**self.point, **{n: nudged[n] for n in lost}}, self.point)
+            if are_equal(after.values(), self.after.values()):
+                return lost
+        return []
+
+    def _nudge(self, name: str) -> Array:
+        start = self.point[name]
+        return np.asarray(self.step.eps ** (1 / 3) * start * signed(self.rng, start.shape))
 
     def _jogged(self, array: Array) -> Array:
         share = self.rng.uniform(0.5, 1, array.shape)
@@ -57,11 +79,11 @@ class Trial:
 
     def _response(self, name: str) -> Response:
         start, after, eps = self.point[name], self.after[name], self.step.eps
-        nudge = eps ** (1 / 3) * np.abs(start) * signed(self.rng, start.shape)
+        nudge = self._nudge(name)
         try:
             nudged = self.step.after({**self.point, name: start + nudge}, self.point)
         except Exception:  # No parameter is so delicate.
-            return Response(0.0, True, {})
+            return LOST
         # A pass may write one row only, and the other rows would always seem to survive.
         where = after != start if (after != start).any() else np.ones(start.shape, bool)
         left, nudge = (nudged[name] - after)[where], nudge[where]
