@@ -75,7 +75,7 @@ class Search:
         watch, crash = Watch(self.attempt), None
         seconds = self.guard.options.seconds or PATIENCE
         with undisturbing():
-            whole = [[Pass(program, program)]] if may_be_one_step else []
+            first = Pass(program, program) if may_be_one_step else None
             try:
                 watch.run(self.guard.counted(program), seconds)
             except TooLate:
@@ -85,7 +85,11 @@ class Search:
             except (Exception, SystemExit) as error:
                 crash = error if getattr(error, "code", 1) else None
             if self.report is None:
-                any(map(self.attempt, [*watch.short_loops(), *whole]))
+                any(map(self.attempt, watch.short_loops()))
+            if self.report is None and first and not crash:
+                second = Pass(program, program)
+                self.guard.counted(program)()
+                self.attempt([first, second, Pass(program, program)])
             if self.report is None:
                 any(self.attempt(passes, is_last_resort=True) for passes in self.unlikely[::-1])
         if self.report is None:

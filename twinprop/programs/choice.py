@@ -44,7 +44,7 @@ def choose(study: Study, claims: Slopes) -> Choice | None:
             penalised.append(Choice(loss, sign, fitted(claims, loss, may_decay=False), True))
         elif kind:
             own.append(Choice(kind, 1, fits[kind], True))
-        elif fits[loss].rates and not study.feeds_update(loss.site):
+        elif fits[loss].rates and not study.feeds_update(loss.site, loss.first):
             sign = 1 if loss.value > 0 or (loss.is_named and fits[loss].rate > 0) else -1
             if loss.is_named or sign * fits[loss].rate > 0:
                 own.append(Choice(loss, sign, fits[loss], True))
@@ -66,6 +66,11 @@ def choose(study: Study, claims: Slopes) -> Choice | None:
         return choice
     if implied and fits[implied].is_complete and implied is not choice.loss:
         return choice._replace(descended=implied)
-    others = [c.loss for c in own if c.loss.outputs is None] + [u for u in usual if u not in rivals]
-    explained = set(choice.fit.rates).union(*(fits[loss].rates for loss in others))
+    # A part of the loss, such as the last sample's, is no other model's loss.
+    others = [loss for loss in study.losses if loss.is_named and loss.is_single]
+    others = [loss for loss in others if fits[loss].rates.keys().isdisjoint(choice.fit.rates)]
+    apart = {name for name, slopes in choice.loss.slopes.items() if not slopes.any()}
+    explained = set(choice.fit.rates).union(
+        *(fits[loss].rates for loss in others), *(apart & set(fits[loss].rates) for loss in usual)
+    )
     return choice._replace(is_shared_out=explained == set(claims) != set(choice.fit.rates))

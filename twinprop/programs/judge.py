@@ -12,7 +12,7 @@ from ..checker.budget import OutOfTime
 from ..checker.problem import Problem
 from ..forms.guard import Guard
 from ..forms.readings import Reading, best, conclude
-from ..numerics import Arrays, norm
+from ..numerics import Arrays, norm, random_signs
 from ..report.report import Report
 from ..report.values import Cause, SourceLine, Training
 from ..text import listed
@@ -70,9 +70,14 @@ def _fullness(update: Update, watcher: Watcher) -> tuple[int, ...]:
 
     An input of zeros leaves an array untouched, and a loss may be computed in the first pass only.
     """
-    ran = watcher.survey(update.step, update.wiped)
-    moved = sum(bool(claim.any()) for claim in update.read_claim(update.start).values())
-    losses = sum(is_named(watcher.sites[site]) for site in ran)
+    point = {
+        name: array + 0.01 * random_signs(array.size).reshape(array.shape)
+        for name, array in update.start.items()
+    }
+    ran = watcher.survey(update.step, {**update.wiped, **point})
+    moved = sum(bool(claim.any()) for claim in update.read_claim(point).values())
+    numbers = {site for site, values in ran.items() if len(values) == values[0].size == 1}
+    losses = sum(is_named(watcher.sites[site]) or site in numbers for site in ran)
     errors = sum(one.sign < 0 and one.result in ran for one in watcher.sums)
     return len(update.squares), len(update.start) + moved, losses + errors, -len(ran)
 
@@ -100,6 +105,12 @@ class Case:
             ),
             default=1.0,
         )
+        if not choice.fit.is_complete:  # A fault may be slight at one point, and plain at another.
+            gaps = [
+                np.abs(claims[name] - choice.sign * rate * slopes) / (norm(claims[name]) or 1)
+                for name, slopes in choice.loss.slopes.items()
+            ]
+            study.point = study.points[int(np.sum(gaps, axis=0).argmax())]
         return cls(study, choice, rate, shares, usual if settings else None, guard)
 
     def __init__(
@@ -182,7 +193,7 @@ class Case:
         if self.choice.is_shared_out:
             return SHARED_OUT
         solves = {"solve", "inv", "pinv", "lstsq"}.intersection(map(called, study.watcher.sites))
-        if self.reading.has_cause(Cause.CLIPPED, Cause.NORMALISED) or solves or self._is_bounded():
+        if solves or self._is_bounded():
             return UNKNOWN_RULE
         rates = [self.choice.sign * rate for rate in fit.rates.values()]
         if len(rates) == len(study.point) and min(rates) > 0 and study.has_literal_rates():
@@ -197,8 +208,11 @@ class Case:
             norms = [norm(a) for a in claim]
             sizes.append([*(np.abs(a).max() for a in claim), *norms, norm(np.array(norms))])
         ordered = np.sort(sizes, axis=0)
-        is_constant = ordered[-1] - ordered[-2] < 1e-4 * ordered[-1]
-        return bool(is_constant.any())
+        is_constant = ordered[-1] - ordered[-2] < 1e-6 * ordered[-1]
+        # A bound that bites at this point alone is known by being a round number.
+        longest = max(np.abs(a).max() for a in self.study.claim(self.study.point).values())
+        is_round = math.isclose(longest, float(f"{longest:.2g}"), rel_tol=1e-7)
+        return bool(is_constant.any()) or is_round
 
     def summary(self, rule: Rule) -> Training:
         code = getattr(self.study.step.function, "__code__", None)

@@ -34,6 +34,8 @@ class Loss:
     compute: Callable[[Values], float]
     outputs: Vector | None = None  # that a usual loss compares with their targets
     is_named: bool = False  # whether the program calls it a loss
+    is_single: bool = False  # whether it does so in a line of its own, which runs once
+    first: int = 0  # how many of the site's values come before those that count
     value: float = 0.0
     slopes: dict[str, Vector] = field(default_factory=dict)
 
@@ -94,12 +96,14 @@ def _own(watcher: Watcher, number: int, count: int) -> Iterator[Loss]:
     """A line that runs many times may give the terms of a loss, or its running total."""
     site = watcher.sites[number]
     words = f"{site.label} of line {site.line}"
-    for part in [slice(None), slice(-1, None)][:count]:
+    is_single = bool(site.name) and count == 1
+    for first in sorted({0, count - 1}):
 
-        def compute(values: Values, part: slice = part) -> float:
-            return float(sum(value.sum() for value in values[number][part]))
+        def compute(values: Values, is_last_only: bool = first > 0) -> float:
+            made = values[number][-1:] if is_last_only else values[number]
+            return float(sum(value.sum() for value in made))
 
-        yield Loss(words, number, {number}, compute, is_named=is_named(site))
+        yield Loss(words, number, {number}, compute, None, is_named(site), is_single, first)
 
 
 def is_named(site: Site) -> bool:

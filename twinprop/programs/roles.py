@@ -4,6 +4,7 @@ A cache is overwritten, so the nudge is lost. A total or a velocity comes throug
 and touches one parameter at most. A parameter comes through, and steers every update.
 """
 
+import functools
 from collections.abc import Collection
 from contextlib import suppress
 from typing import NamedTuple
@@ -13,7 +14,7 @@ import numpy as np
 from ..numerics import Array, Arrays, norm, signed
 from ..thresholds import ROUNDINGS_OF_A_PASS, SURVIVES
 from .replay import Pass
-from .values import Watcher, are_equal, evaluated
+from .values import Sum, Values, Watcher, are_equal, evaluated
 
 
 class Response(NamedTuple):
@@ -21,10 +22,10 @@ class Response(NamedTuple):
 
     kept: float  # the share of it that is still in the array afterwards
     is_plain: bool  # whether that is all that is left of it there
-    moved: Arrays  # each other array that it reached, as that was afterwards
+    moved: Collection[str]  # the other arrays that it reached
 
 
-LOST = Response(0.0, True, {})
+LOST = Response(0.0, True, ())
 
 
 class State(NamedTuple):
@@ -78,8 +79,15 @@ class Trial:
         return np.where(array == 0, 0.01 * share, array * (0.9 + 0.2 * share))
 
     def _response(self, name: str) -> Response:
+        """A clipped gradient, or that of a hinge, answers only to a large nudge."""
+        small = self._response_to(name, self._nudge(name))
+        if not small.is_plain or abs(small.kept - 1) > 1 - SURVIVES:
+            return small
+        large = self._response_to(name, 3 * self._nudge(name) / self.step.eps ** (1 / 3))
+        return small._replace(is_plain=large.is_plain, moved={*small.moved, *large.moved})
+
+    def _response_to(self, name: str, nudge: Array) -> Response:
         start, after, eps = self.point[name], self.after[name], self.step.eps
-        nudge = self._nudge(name)
         try:
             nudged = self.step.after({**self.point, name: start + nudge}, self.point)
         except Exception:  # No parameter is so delicate.
@@ -89,7 +97,7 @@ class Trial:
         left, nudge = (nudged[name] - after)[where], nudge[where]
         kept = float(left @ nudge / (nudge @ nudge))
         rounding = ROUNDINGS_OF_A_PASS * eps * (norm(after[where]) + norm(start[where]))
-        moved = {n: a for n, a in nudged.items() if n != name and (a != self.after[n]).any()}
+        moved = {n for n, a in nudged.items() if n != name and not are_equal([a], [self.after[n]])}
         return Response(np.nan_to_num(kept), not norm(left - kept * nudge) > rounding, moved)
 
     @property
@@ -118,7 +126,8 @@ class Trial:
         if len(slots) > len(self.changed):
             self._respond(slots)
 
-        sums = evaluated(watcher.sums, watcher.survey(self.step, self.point))
+        values = watcher.survey(self.step, self.point)
+        sums = evaluated(watcher.sums, values)
         alive = [n for n in self.point if self._survives(n, sums.values())]
         reach = {n: set(r.moved).intersection(alive) for n, r in self.responses.items()}
         states: dict[str, State] = {}
@@ -137,9 +146,28 @@ class Trial:
         ]
         if not parameters:
             return Roles([name for name in rest if self.responses[name].kept < 1 - 1e-9], {}, False)
+        carried = [n for n in reach if reach[n] & set(parameters) and n not in (*alive, *states)]
+        parameters += self._written_late(carried, parameters, values, sums)
         return Roles(
             parameters, {n: s for n, s in states.items() if s.parameter in parameters}, True
         )
+
+    def _written_late(
+        self, carried: list[str], parameters: list[str], values: Values, sums: Collection[Sum]
+    ) -> list[str]:
+        """A recurrent state is made before the error is. What comes after is a spoiled update."""
+
+        def time_of(name: str) -> int:
+            new = self.after[name][self.after[name] != self.point[name]][-1:]
+            is_there = (any(np.isin(new, v).any() for v in made) for made in values.values())
+            return next((time for time, found in enumerate(is_there) if found), -1)
+
+        if not carried:
+            return []
+        update = min((time for time in map(time_of, parameters) if time >= 0), default=0)
+        order = list(values)[:update]
+        errors = [order.index(one.result) for one in sums if one.sign < 0 and one.result in order]
+        return [name for name in carried if errors and time_of(name) >= max(errors)]
 
     def _survives(self, name: str, sums: Collection[tuple[Array, Array, Array]]) -> bool:
         """A large rate leaves as little of a nudge as a recurrent state does, but by adding."""
@@ -159,19 +187,34 @@ class Trial:
         if self.point[other].size != size:
             return False
         # A velocity is the update itself, even if the gradient is taken where it leads.
-        velocity, update = self.after[name].ravel(), (self.after[other] - self.point[other]).ravel()
-        if velocity.all() and _is_uniform(update / velocity, size > 1, self.step.eps):
+        ratios = np.concatenate(
+            [
+                (after[other] - point[other]).ravel() / after[name].ravel()
+                for point, after in [(self.point, self.after), self._elsewhere]
+            ]
+        )
+        if ratios[0] and np.allclose(ratios, ratios[0], self.step.eps**0.4, 0):
             return True
         if any(self.point[n].size != size for n in reach[name]):
+            return False
+        if size > 1 and not self._acts_entrywise(name, other):
             return False
         if reach[name] | {name} < reach[other] | {other}:
             return True
         return size > 1 and mine.is_plain and not theirs.is_plain
 
+    @functools.cached_property
+    def _elsewhere(self) -> tuple[Arrays, Arrays]:
+        point = {name: self._jogged(array) for name, array in self.point.items()}
+        return point, self.step.after(point, point)
 
-def _is_uniform(ratios: Array, may_be_any: bool, eps: float) -> bool:
-    common = ratios[0] if may_be_any else np.sign(ratios[0])
-    return bool(common and np.allclose(ratios, common, eps**0.4, 0))
+    def _acts_entrywise(self, name: str, other: str) -> bool:
+        start = self.point[name]
+        is_nudged = np.arange(start.size) % 2 == 0
+        nudged = np.where(is_nudged.reshape(start.shape), 2 * start, start)
+        after = self.step.after({**self.point, name: nudged}, [other])
+        is_moved = (after[other] != self.after[other]).ravel()
+        return bool(is_moved[is_nudged].any() and not is_moved[~is_nudged].any())
 
 
 def _adds_nothing(array: Array, left: Array, right: Array, result: Array) -> bool:

@@ -47,7 +47,7 @@ class Update:
     def typical(self, shares: list[float]) -> float:
         """Return the share that some memories keep, as a round number if it is one."""
         share = float(np.median(shares)) if shares else 0.0
-        is_round = abs(round(share, 4) - share) < self.step.eps**0.5
+        is_round = abs(round(share, 4) - share) < self.step.eps**0.35
         return round(share, 4) if is_round else share
 
     def _is_squares(self, name: str) -> bool:
@@ -110,7 +110,7 @@ def recognise(updates: Sequence[Update]) -> Rule:
 def _looks_ahead(update: Update, name: str, beta: float) -> bool:
     """Plain momentum steps by a multiple of the new velocity, whatever the old one was."""
     parameter, ratios = update.roles.states[name].parameter, []
-    for value in 0, 1:
+    for value in 0, 1e4:
         after = update.step.after(
             {**update.wiped, name: update.wiped[name] + value}, [name, parameter]
         )

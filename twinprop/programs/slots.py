@@ -1,11 +1,12 @@
 """The places where a program keeps numbers, under the program's own names."""
 
+import dis
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..errors import printable
 from ..numerics import Array
 from ..objects import torch
 from ..objects.arrays import as_array, like
-from ..objects.parts import Holder, Namespace, Variables, items
+from ..objects.parts import Holder, Namespace, Parts, Variables, items, parts
 from ..objects.tree import Path, is_table
 from ..objects.walk import Visit, can_put, get, put, walk
 
@@ -92,21 +93,17 @@ class Stack:
 
 def find_slots(root: object) -> list[Slot]:
     slots: dict[Hashable, Slot] = {}
-    names = {id(root): ""}
-    for visit in walk(root, lambda node: _is_data(node) or _is_numbers(node)):
-        for holder in visit.holders:
-            for key, part in items(holder):
-                name = names.setdefault(id(part), _name(names[id(visit.node)], visit, holder, key))
-                if _is_numbers(part):
-                    identity: Hashable = id(part)
-                    if isinstance(
-                        part, float | int | np.number
-                    ):  # Equal numbers may be one object.
-                        identity = _variable(visit, holder, key)
-                        name = _name(names[id(visit.node)], visit, holder, key)
-                    if identity not in slots:
-                        slots[identity] = Slot(name, part, np.array(as_array(part), float))
-                    slots[identity].routes += [(visit.node, (key,)), (root, (*visit.path, key))]
+    names: dict[int, str] = {}
+    for _ in _named(_lasting(root), names):  # These have the first choice of a name.
+        pass
+    for visit, holder, key, part, name in _named(root, names):
+        if _is_numbers(part):
+            is_number = isinstance(part, float | int | np.number)  # Equal ones may be one object.
+            identity = _variable(visit, holder, key) if is_number else id(part)
+            if identity not in slots:
+                start = np.array(as_array(part), float)
+                slots[identity] = Slot(name if is_number else names[id(part)], part, start)
+            slots[identity].routes += [(visit.node, (key,)), (root, (*visit.path, key))]
     rows = {id(row) for slot in slots.values() for row in _rows(slot.held)}
     return [slot for slot in slots.values() if id(slot.held) not in rows]
 
@@ -130,6 +127,28 @@ def stacked(slots: list[Slot]) -> dict[str, Stack]:
             for slot in family:  # Two files may each have a variable of one name.
                 stacks[slot.name + "'" * (slot.name in stacks)] = Stack([slot])
     return stacks
+
+
+def _lasting(root: object) -> Parts:
+    """Leave out what a loop assigns to: `layer` or `w` is only a passing name for something."""
+    if not isinstance(root, FunctionType):
+        return {}
+    stores = [i for i in dis.get_instructions(root) if i.opname.startswith("STORE_")]
+    passing = {store.argval for store in stores}
+    return {name: part for name, part in parts(root).items() if name not in passing}
+
+
+def _named(
+    root: object, names: dict[int, str]
+) -> Iterator[tuple[Visit, Holder, Hashable, object, str]]:
+    """Yield every part of everything, with its name there. `names` keeps each one's first name."""
+    for visit in walk(root, lambda node: _is_data(node) or _is_numbers(node)):
+        parent = names[id(visit.node)] if visit.path else ""
+        for holder in visit.holders:
+            for key, part in items(holder):
+                name = _name(parent, visit, holder, key)
+                names.setdefault(id(part), name)
+                yield visit, holder, key, part, name
 
 
 def _is_data(node: object) -> bool:

@@ -1,6 +1,7 @@
 """Measure one pass at a few points: its update, and the slopes of all that could be its loss."""
 
 import ast
+import itertools
 import math
 import re
 from collections.abc import Callable, Iterator
@@ -153,10 +154,12 @@ class Study:
             self.watcher.record(self.step, {**self.update.wiped, **point}, (), edits)
         return self.update.read_claim(point)
 
-    def feeds_update(self, site: int) -> bool:
+    def feeds_update(self, site: int, first: int = 0) -> bool:
         """A loss is a dead end. The outputs and the errors are not, whatever they fit."""
+        count = itertools.count()
         try:
-            nudged = self.claim(self.point, {site: lambda value: value + 1e-3})
+            edits = {site: lambda value: value + 1e-3 if next(count) >= first else value}
+            nudged = self.claim(self.point, edits)
         except Exception:
             return True
         return not are_equal(nudged.values(), self.claim(self.point).values())

@@ -12,8 +12,9 @@ import numpy as np
 
 from ..lines.instrument import functions_behind, instrumented
 from ..lines.sites import Site, span
-from ..numerics import Array, Arrays, Vector
+from ..numerics import EPS, Array, Arrays, Vector, differ
 from ..objects.arrays import as_array
+from ..thresholds import ROUNDINGS_OF_A_PASS
 from .replay import Pass
 
 BUSY = 2000  # A site that runs more often than this in one pass is in the thick of a product.
@@ -146,7 +147,9 @@ class Watcher:
 
 
 def are_equal(first: Iterable[Array], second: Iterable[Array]) -> bool:
-    return all(map(np.array_equal, first, second, strict=False))
+    """A program may add in another order each time, as it does when it loops over a set."""
+    pairs = zip(first, second, strict=False)
+    return not any(differ(a, b, ROUNDINGS_OF_A_PASS * EPS) for a, b in pairs)
 
 
 def called(site: Site) -> str:
@@ -182,7 +185,9 @@ def _sums(sites: list[Site]) -> Iterator[Sum]:
                 continue
         own = parts[site.result or site]
         operands = own.get(span(left)), own.get(span(right))
-        if sign and operands != (None, None) and not isinstance(left, ast.Constant):
+        if sign == 1 and isinstance(left, ast.UnaryOp) and span(left.operand) in own:
+            yield Sum(number, operands[1], own[span(left.operand)], -1)  # This is -t + y.
+        elif sign and operands != (None, None) and not isinstance(left, ast.Constant):
             yield Sum(number, *operands, sign)
 
 
