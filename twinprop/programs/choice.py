@@ -56,6 +56,7 @@ def choose(study: Study, claims: Slopes) -> Choice | None:
         )
     else:
         named = [loss for loss in reversed(study.losses) if loss.is_named and loss.value > 0]
+        named = [loss for loss in named if not study.feeds_update(loss.site, loss.first)]
         guesses = [implied] if implied and fits[implied].rates else [*usual, *named]
         if not guesses:
             return None

@@ -14,7 +14,7 @@ from ..thresholds import NEEDED_TERM
 from .values import Sum, Values, Watcher, are_equal, evaluated
 
 LOSS_NAME = re.compile(r"loss|cost|objective|entropy|mse|nll|^(J|L|E)$", re.IGNORECASE)
-SLOPE_NAME = re.compile(r"grad|deriv|prime|back|(^|[._])d_?(loss|cost)", re.IGNORECASE)
+SLOPE_NAME = re.compile(r"grad|deriv|prime|back", re.IGNORECASE)
 USUAL: dict[str, Callable[[Vector, Vector], Vector]] = {
     "squared error": lambda y, t: (y - t) ** 2 / 2,
     "cross-entropy": lambda y, t: -t * np.log(y),
