@@ -87,6 +87,10 @@ class Examination:
         self.claim = self.raw if self.finite.all() else np.where(self.finite, self.raw, 0.0)
         rounding = evaluator.problem.rounding
         self.rounding = evaluator.flatten(rounding(evaluator.problem.point)) if rounding else None
+        # Views of the flat claim take the place of the arrays that it was joined from.
+        for name, span in evaluator.spans.items():
+            if name not in start.faults and start.claimed[name].dtype == float:
+                start.claimed[name] = self.raw[span].reshape(start.claimed[name].shape)
         self.names = [name for name, span in evaluator.spans.items() if span.stop > span.start]
 
     def gather(self) -> None:
@@ -154,9 +158,10 @@ class Examination:
 
     def _search(self, name: str, noise: float | None) -> Evidence:
         evaluator, prober = self.evaluator, self._prober([name], noise)
-        span = prober.span
-        near = neighbours(evaluator, span, prober.claim)
-        prober.uncertainty = near.spread + (0 if self.rounding is None else self.rounding[span])
+        span, sensitivity = prober.span, self._sensitivity
+        around, prober.uncertainty, _ = neighbours(evaluator, span, prober.claim)
+        if self.rounding is not None:
+            prober.uncertainty += self.rounding[span]
         if len(self.names) > 1:
             prober.isolate_noise(noise)
         self.evidence[name] = evidence = Evidence(
@@ -168,11 +173,11 @@ class Examination:
             {int(i): float(self.raw[span][i]) for i in np.flatnonzero(~self.finite[span])},
             self.tolerance,
             evaluator.is_float32,
-            self._sensitivity[span],
+            sensitivity[span],
             prober.uncertainty,
         )
         effect = norm(self.claim * evaluator.scale)
-        search(prober, evidence, near.mean, effect, self.options.every_entry)
+        search(prober, evidence, around, effect, self.options.every_entry)
         evidence.is_half = prober.is_half
         if not evidence.is_float32 and not evidence.is_resolved():
             evidence.is_float32 = is_float32(prober.line(prober.all, prober.scale))

@@ -107,7 +107,8 @@ class Evidence:
 
     def sizes(self) -> Vector:
         """Each entry's size, or that of its terms if it is small only because they cancel."""
-        return np.maximum(np.abs(self.claim), np.minimum(self.sensitivity, rms(self.claim)))
+        terms = np.minimum(self.sensitivity, rms(self.claim))
+        return np.maximum(terms, np.abs(self.claim), out=terms)
 
     def diffuse_gap(self) -> float:
         """The relative gap that most entries share, as an epsilon or a solver leaves."""
@@ -122,7 +123,9 @@ class Evidence:
     def slack(self, tolerance: float) -> Vector:
         """The gap in each entry that is too small to call a mistake."""
         shared = min(tolerance, DIFFUSE * self.diffuse_gap())
-        return np.maximum(tolerance * np.abs(self.claim), shared * self.sizes())
+        slack = self.sizes()
+        slack *= shared
+        return np.maximum(slack, tolerance * np.abs(self.claim), out=slack)
 
     def failing(self, tolerance: float | None = None) -> list[Probe]:
         """The probes that contradict the claim: entries before directions, and the worst first."""

@@ -18,14 +18,24 @@ class Neighbours(NamedTuple):
 def neighbours(evaluator: Evaluator, span: slice, claim: Vector) -> Neighbours:
     """Take the claim on both sides of the point, along two directions within `span`."""
     x, rng = evaluator.x[span], np.random.default_rng(1)
-    size = np.where(x == 0, evaluator.scale[span], x)
     # A claim that does not change over float64's roundings may be computed in float32.
     for eps in sorted({evaluator.eps, EPS32}):
-        moves = [
-            evaluator.move(span, NEIGHBOUR * eps * size * signed(rng, len(x))) for _ in range(2)
-        ]
-        found = np.array([evaluator.gradient_near(s * m)[span] for m in moves for s in (1, -1)])
-        found = np.where(np.isfinite(found), found, claim)
-        if np.ptp(found, axis=0).any() or not claim.any():
+        # Running totals take less memory than four gradients side by side.
+        total, low, high = np.zeros(len(x)), np.full(len(x), np.inf), np.full(len(x), -np.inf)
+        for _ in range(2):
+            move = (
+                NEIGHBOUR * eps * np.where(x == 0, evaluator.scale[span], x) * signed(rng, len(x))
+            )
+            for _ in range(2):
+                found = evaluator.gradient_near(evaluator.move(span, move))[span]
+                np.copyto(found, claim, where=~np.isfinite(found))
+                total += found
+                np.minimum(low, found, out=low)
+                np.maximum(high, found, out=high)
+                move *= -1
+                del found
+        if (high > low).any() or not claim.any():
             break
-    return Neighbours(found.mean(axis=0), np.ptp(found, axis=0), NEIGHBOUR * eps)
+    total /= 4
+    high -= low
+    return Neighbours(total, high, NEIGHBOUR * eps)

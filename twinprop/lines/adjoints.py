@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..numerics import Array, norm, signed, typical_size
+from ..numerics import Array, eps_of, norm, random_signs, signed, typical_size
 from .recorder import Event, Key, Recorder
 
 MOST_WORK = 1_500_000  # values computed over all the nudged runs: about a second
@@ -19,7 +19,7 @@ LARGEST_COUNT = 4096  # of a batch or sequence, by which a gradient may yet be d
 
 class Adjoint(NamedTuple):
     event: Event
-    direction: Array
+    length: float  # of the nudge. All values of one size are nudged along the same direction.
     slope: float
     error: float
 
@@ -38,8 +38,11 @@ class Match(NamedTuple):
 
 def draw_nudge(rng: np.random.Generator, value: Array) -> Array:
     """A random change that is far above the value's rounding, and small beside it."""
-    size = typical_size(value)
-    return np.asarray(size * float(np.finfo(value.dtype).eps) ** (1 / 3) * signed(rng, value.shape))
+    return np.asarray(_nudge_length(value) * signed(rng, value.shape))
+
+
+def _nudge_length(value: Array) -> float:
+    return float(typical_size(value) * eps_of(value) ** (1 / 3))
 
 
 class Adjoints:
@@ -54,7 +57,6 @@ class Adjoints:
         """Measure the events of a run of the loss, results first if there is not time for all."""
         self.precision = 30 * eps**0.5  # of a slope, beside its terms
         self.measured: list[Adjoint] = []
-        rng = np.random.default_rng(0)
 
         def respond(key: Key, nudge: Array) -> float:
             try:
@@ -68,22 +70,20 @@ class Adjoints:
         )
         cost = 2 * (recorder.seen + sum(event.value.size for event in events) // 500) + 1
         for event in wanted[: MOST_WORK // cost]:
-            nudge = draw_nudge(rng, event.value)
+            length = _nudge_length(event.value)
+            nudge = np.asarray(length * random_signs(event.value.size).reshape(event.value.shape))
             if (up := respond(event.key, nudge)) != centre:
                 slope = (up - respond(event.key, -nudge)) / 2
                 if abs(slope) > (error := 10 * eps * abs(centre)):
-                    self.measured.append(Adjoint(event, nudge, slope, error))
+                    self.measured.append(Adjoint(event, length, slope, error))
         self.unmeasured = wanted[MOST_WORK // cost :]
 
         self._uses = Counter(a.event.content for a in self.measured if a.is_of_use)
         self._by_size: dict[int, list[Adjoint]] = defaultdict(list)
         for adjoint in self.measured:
-            self._by_size[adjoint.direction.size].append(adjoint)
+            self._by_size[adjoint.event.value.size].append(adjoint)
         self._tables = {
-            size: (
-                np.array([a.direction.ravel() for a in same]),
-                *np.array([a[2:] for a in same]).T,
-            )
+            size: np.array([(a.length, a.slope, a.error) for a in same]).T
             for size, same in self._by_size.items()
         }
 
@@ -91,12 +91,11 @@ class Adjoints:
         """Yield the forward values of which this is the gradient, up to a sign, a 2 and a count."""
         if value.size not in self._tables or not value.any():
             return
-        directions, slopes, errors = self._tables[value.size]
-        lengths = np.abs(directions).max(axis=1)
+        lengths, slopes, errors = self._tables[value.size]
         # A matrix may be kept the other way round, unless that could be the fault itself.
         is_oblong = value.ndim == 2 and 1 < min(value.shape) < max(value.shape)
         for flat in [value.ravel(), value.T.ravel()] if is_oblong else [value.ravel()]:
-            along = directions @ flat
+            along = lengths * (random_signs(value.size) @ flat)
             ratios = np.abs(along / slopes)
             doubts = self.precision * norm(flat) * lengths / np.abs(along) + errors / np.abs(slopes)
             factors = np.ones(len(ratios))

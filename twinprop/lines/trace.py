@@ -53,7 +53,7 @@ class Trace:
                 self.parts[event] = waiting.pop(line, [])
             elif site.result:
                 waiting[line].append(event)
-        self._slopes: dict[str, tuple[Array, float, float]] = {}
+        self._slopes: dict[str, tuple[float, float]] = {}
         self.matches = {event: self._match(event) for event in self.parts}
 
     def _is_computed_argument(self, event: Event) -> bool:
@@ -79,12 +79,12 @@ class Trace:
 
     def slope_of(self, name: str) -> tuple[Array, float, float]:
         """Return a random direction in an array, with the true slope along it and its error bar."""
+        problem = self.evaluator.problem
+        direction = random_signs(problem.point[name].size).reshape(problem.point[name].shape)
         if name not in self._slopes:
-            problem = self.evaluator.problem
-            direction = random_signs(problem.point[name].size).reshape(problem.point[name].shape)
             slope = self.recorder.run(lambda: measure_along(problem, name, direction), {})
-            self._slopes[name] = direction, *slope
-        return self._slopes[name]
+            self._slopes[name] = slope
+        return direction, *self._slopes[name]
 
     def terms(self, event: Event) -> list[Event]:
         return [part for part in self.parts[event] if part.site.role == "term"]
@@ -205,9 +205,9 @@ class Trace:
         return changed(self.claimed, claimed), moved
 
 
-def _rounded(value: Array) -> bytes:
+def _rounded(value: Array) -> int:
     """The backward pass may compute a forward value again, in another order."""
-    return value.astype(np.float32).tobytes()
+    return hash(value.astype(np.float32).tobytes())
 
 
 def changed(before: Arrays, after: Arrays) -> frozenset[str]:
