@@ -86,7 +86,7 @@ MODEST = 1024
 
 # Causes. They decide a verdict too, since a slight gap is wrong only if it has a cause.
 
-LEFTOVER = 1e-3**1.5
+LEFTOVER = 3e-5
 """A cause must explain a gap down to this share of it, or an epsilon could pass for a factor."""
 
 PINNED = 0.25

@@ -79,3 +79,12 @@ def test_every_form_looks_beyond_zeros_and_ones():
     )
     assert check_jacobian(lambda x: x**3, lambda x: 3 * x, ones).verdict == "wrong"
     assert check_layer(np.tanh, lambda up, x: up * (1 - x**2), zeros).verdict == "wrong"
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "right"), (2, "wrong")])
+def test_an_input_behind_weights_of_zero_is_judged_at_the_livelier_point(factor, verdict):
+    def backward(up, x, w):
+        return factor * up @ w.T, x.T @ up
+
+    report = check_layer(lambda x, w: x @ w, backward, (normal(5, 4), np.zeros((4, 3))))
+    assert report.arrays["inputs[0]"].verdict == verdict

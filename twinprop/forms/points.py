@@ -15,6 +15,7 @@ from ..checker.evaluator import Evaluator
 from ..checker.problem import Problem
 from ..checker.verdict import UNFINISHED
 from ..numerics import Array, Arrays, norm, random_signs, rms, typical_size
+from ..report.values import Cause
 from ..text import listed
 from ..thresholds import DULL, SCREENED
 from .guard import Guard
@@ -32,14 +33,16 @@ def also_livelier(
     may_be_precomputed: bool = False,
 ) -> Reading:
     """Return the reading at a livelier point if that is wrong, and otherwise this one."""
-    problem = reading.problem
-    if not reading.report or not _is_dull(problem.point):
+    problem, arrays = reading.problem, reading.report.arrays
+    # Behind weights of zero an input has no slope to judge, so only the other point can speak.
+    flat = [name for name, array in arrays.items() if array.cause == Cause.FLAT]
+    if len(reading.report.named("right")) + len(flat) < len(arrays) or not _is_dull(problem.point):
         return reading
     dull = [name for name, array in problem.point.items() if _is_ones(array) or _is_small(array)]
     try:
         rng = np.random.default_rng(0)
         lively = {name: _lively(problem.point[name], rng) for name in dull}
-        if _seems_right(replace(problem, point=_towards(problem.point, lively, 1))):
+        if not flat and _seems_right(replace(problem, point=_towards(problem.point, lively, 1))):
             return reading
         point = _as_far_as_safe(problem, lively)
         if point is None or (may_be_precomputed and _has_same_claim(problem, point)):
@@ -49,6 +52,9 @@ def also_livelier(
         return reading.doubting(dict.fromkeys(dull, UNFINISHED.reason), UNFINISHED.cause)
     except Exception:  # The code need not run there.
         return reading
+    if flat and again.report:
+        reason = "has no slope at the point that you gave, and is right at a livelier one"
+        return reading.changing(replace(again.report.arrays[n], reason=reason) for n in flat)
     if not again.wrong:
         return reading
     sizes = listed([f"{name} (of size {rms(point[name]):.2g})" for name in dull])

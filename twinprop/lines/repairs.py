@@ -69,6 +69,8 @@ def find_repair(
 
 def find_repair_of_loss(trace: Trace) -> Repair | None:
     """Find a sign or operator in the loss, with whose opposite the gradient is right as it is."""
+    if trace.recorder.run(lambda: _agrees(trace.evaluator), {}):
+        return None  # The fault is too slight for this test, or lies only in a shape.
     lines = {
         event.site: event
         for before, event in itertools.pairwise(trace.forward)
