@@ -35,11 +35,17 @@ FORMULAS = {
         (" - place * (place @ gaps) / (place @ place)", ""),
     ],
 }
-TESTS = ["differences", "checker/test_thresholds.py", "checker/test_budget.py"]
-TESTS += [
-    "equivalence/test_comparator.py",
+TESTS = [
+    "differences",
+    "checker/test_thresholds.py",
+    "forms/test_points.py",
+    "forms/test_half.py",
+    "checker/test_causes.py",
+    "checker/test_budget.py",
+    "equivalence",
     "checker/test_verdicts.py",
     "checker/test_ordinary_code.py",
+    "programs",
 ]
 
 

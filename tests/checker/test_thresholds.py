@@ -1,12 +1,16 @@
 """What each verdict means, on both sides of each threshold."""
 
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from twinprop import check_gradient
+from twinprop.checker import confirm
+from twinprop.checker.causes import diagnose
 from twinprop.checker.evidence import Evidence, Probe
+from twinprop.checker.fits import Table
 from twinprop.differences.slope import Slope
 
 pytestmark = pytest.mark.usefixtures("no_lines")
@@ -214,3 +218,79 @@ def test_a_faint_entry_that_is_dropped_in_float32():
         check_gradient(lambda x: x @ weights, lambda x: weights * (weights == 1), x).verdict
         == "wrong"
     )
+
+
+@pytest.mark.parametrize(("stair", "verdict"), [(3e-4, "inconclusive"), (2e-5, "wrong")])
+def test_a_zero_gradient_is_not_wrong_for_a_loss_that_rounds_by_design(stair, verdict):
+    report = check_gradient(lambda x: stair * np.round(x / stair).sum(), np.zeros_like, 1 + UNEVEN)
+    assert report.verdict == verdict
+
+
+def one_entry(claimed, measured, error_bar):
+    ones, claim = np.ones(1), np.array([claimed])
+    probe = Probe(np.arange(1), ones, claimed, Slope(measured, error_bar, 1), error_bar)
+    return Evidence("w", (1,), ones, ones, claim, {}, 1e-5, False, ones, 0 * ones, [probe])
+
+
+@pytest.mark.parametrize(("error_bar", "is_resolved"), [(0.005, True), (0.009, False)])
+def test_one_percent_must_be_well_over_the_error_bar(error_bar, is_resolved):
+    assert one_entry(1.0, 1.0, error_bar).is_resolved() == is_resolved
+
+
+@pytest.mark.parametrize(("error_bar", "is_named"), [(0.02, True), (0.15, False)])
+def test_a_cause_is_named_only_for_a_slope_that_stands_clear(error_bar, is_named):
+    assert Table(one_entry(-1.0, 1.0, error_bar)).accepts(np.ones(1)) == is_named
+
+
+@pytest.mark.parametrize(("error_bar", "witnesses"), [(0.05, 1), (0.2, 0)])
+def test_a_factor_counts_only_if_an_entry_pins_it_down(error_bar, witnesses):
+    table = Table(one_entry(3.0, 1.0, error_bar))
+    assert table.fit(0 * table.g, table.g).witnesses == witnesses
+
+
+@pytest.mark.parametrize(("unevenness", "cause"), [(5e-5, "scale"), (1e-3, "approximate")])
+def test_a_factor_must_explain_nearly_all_of_a_slight_gap(unevenness, cause):
+    assert sines(lambda g: g * (1 + 5e-4 * (1 + unevenness * UNEVEN))).cause == cause
+
+
+@pytest.mark.parametrize(("slight", "cause"), [(6e-7, "partial"), (5e-6, None)])
+def test_entries_beside_wrong_ones_count_as_right_if_their_gap_is_far_less(slight, cause):
+    gaps = np.where(np.arange(12) < 6, slight, 0.015) * UNEVEN
+    assert sines(lambda g: g * (1 + gaps)).cause == cause
+
+
+@pytest.mark.parametrize(("error_bar", "is_partial"), [(0.005, True), (0.03, False)])
+def test_a_right_entry_counts_only_if_it_would_hardly_agree_by_chance(error_bar, is_partial):
+    ones, claim = np.ones(2), np.array([1.0, 2.0])
+    probes = [
+        Probe(np.array([i]), ones[:1], claim[i], Slope(1.0, error_bar, 1), error_bar)
+        for i in (0, 1)
+    ]
+    evidence = Evidence("w", (2,), ones, ones, claim, {}, 1e-5, False, ones, 0 * ones, probes)
+    assert (diagnose({"w": evidence}, {"w": claim})["w"].cause == "partial") == is_partial
+
+
+def confirming(monkeypatch, noise_found, second_slope):
+    """Confirm a claim of 2 against a slope of 1, given what the second look finds."""
+    evidence = one_entry(2.0, 1.0, 1e-3)
+    first = evidence.probes[0]._replace(slope=Slope(1.0, 1e-3, 1.0, curvature=0.1))
+    evidence.probes = [first]
+
+    def probe(at, weights):
+        slope = Slope(second_slope * weights[0], 1e-3, 1.0, curvature=0.1)
+        return Probe(at, weights, 2 * weights[0], slope, 1e-3)
+
+    monkeypatch.setattr(confirm, "_noise_along", lambda *_: noise_found)
+    monkeypatch.setattr(confirm, "_by_integral", lambda prober, probe, around: probe)
+    prober = SimpleNamespace(noise=0.01, claim=evidence.claim, probe=probe, raise_noise=float)
+    return confirm.confirm(prober, evidence, evidence.claim).name
+
+
+@pytest.mark.parametrize(("noise", "outcome"), [(0.02, "CONFIRMED"), (0.05, "MORE_NOISE")])
+def test_only_clearly_more_noise_starts_the_search_again(monkeypatch, noise, outcome):
+    assert confirming(monkeypatch, noise, 1.0) == outcome
+
+
+@pytest.mark.parametrize(("slope", "outcome"), [(1.1, "CONFIRMED"), (1.4, "NO_FAILURE")])
+def test_a_gap_must_be_far_more_than_two_measurements_differ(monkeypatch, slope, outcome):
+    assert confirming(monkeypatch, 0.0, slope) == outcome

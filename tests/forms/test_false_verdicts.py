@@ -240,12 +240,6 @@ def test_a_curve_that_takes_its_parameters_one_by_one_is_shown_its_lambda():
         check_jacobian(decay, decay, [2.0, 0.3], args=(np.arange(5.0),))
 
 
-@pytest.mark.parametrize(("decimals", "verdict"), [(3, "inconclusive"), (6, "wrong")])
-def test_a_zero_gradient_is_not_wrong_for_a_loss_that_rounds_by_design(decimals, verdict):
-    report = check_gradient(lambda x: x.round(decimals).sum(), np.zeros_like, 3 * normal(5))
-    assert report.verdict == verdict
-
-
 def test_a_pytree_of_a_class_of_its_own(jax):
     @jax.tree_util.register_pytree_node_class
     class Model:

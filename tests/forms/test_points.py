@@ -88,3 +88,9 @@ def test_an_input_behind_weights_of_zero_is_judged_at_the_livelier_point(factor,
 
     report = check_layer(lambda x, w: x @ w, backward, (normal(5, 4), np.zeros((4, 3))))
     assert report.arrays["inputs[0]"].verdict == verdict
+
+
+@pytest.mark.parametrize(("gap", "is_cheap"), [(3e-5, True), (5e-4, False)])
+def test_only_a_gap_at_the_livelier_point_costs_a_second_whole_check(gap, is_cheap):
+    report = check_gradient(np.exp, lambda x: np.exp(x) * (1 + gap * (abs(x - 1) > 0.05)), 1.0)
+    assert (report.calls <= 15) == is_cheap
