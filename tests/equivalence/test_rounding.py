@@ -120,6 +120,8 @@ def dft(x):
         (lambda x: np.cumsum(x)[-1], np.sum, np.full(20_000, 0.1, "f"), "right"),
         (lambda x: x / 3, lambda x: x.astype("f").astype(float) / 3, normal(9), "right"),
         (lambda x: x * (1 + np.tanh(x)), lambda x: 2 * x / (1 + np.exp(-2 * x)), TAILS, "right"),
+        (np.tanh, lambda x: np.tanh(x) + 3e-12 * np.sin(9 * x), normal(50), "inconclusive"),
+        (np.copy, lambda x: x + 1e6 - 1e6 + 1e-9, normal(9), "wrong"),
         (np.copy, np.floor, 1000 + UNIFORM[:20], "wrong"),
         (lambda x: x / 2, lambda x: x // 2, np.arange(1000, 1020), "wrong"),
         (np.sum, lambda x: x[:-1].sum(), 1 + UNIFORM[:10_000].astype("f"), "wrong"),
@@ -144,3 +146,8 @@ def test_tables_move_and_sparse_matrices_stay_sparse():
     assert check_twins(lambda d: d.var(ddof=0), lambda d: (d * d).mean() - d.mean() ** 2, table)
     vast = pytest.importorskip("scipy.sparse").eye(10**6, format="csr")
     assert check_twins(lambda a: a.sum(), lambda a: a.T.sum(), vast)
+
+
+def test_a_slight_slip_costs_few_calls():
+    report = check_twins(np.exp, lambda x: 1.001 * np.exp(x), normal(9))
+    assert report.verdict == "wrong" and report.calls < 100
