@@ -294,3 +294,9 @@ def test_only_clearly_more_noise_starts_the_search_again(monkeypatch, noise, out
 @pytest.mark.parametrize(("slope", "outcome"), [(1.1, "CONFIRMED"), (1.4, "NO_FAILURE")])
 def test_a_gap_must_be_far_more_than_two_measurements_differ(monkeypatch, slope, outcome):
     assert confirming(monkeypatch, 0.0, slope) == outcome
+
+
+@pytest.mark.parametrize(("x", "verdict"), [(1e-39, "inconclusive"), (1e-20, "wrong")])
+def test_an_infinite_gradient_is_no_fault_if_the_true_one_overflows(x, verdict):
+    report = check_gradient(lambda x: np.log(x).sum(), lambda x: x * np.inf, np.array([x], "f"))
+    assert report.verdict == verdict

@@ -232,3 +232,14 @@ def test_a_step_that_donates_its_argument(jax):
 
     step = jax.jit(lambda p: p - 0.1 * jax.grad(loss)(p), donate_argnums=0)
     assert check_step(loss, step, jax.numpy.array(normal(4)), rate=0.1)
+
+
+def test_a_slot_behind_a_subclasss_property():
+    class Base:
+        __slots__ = ("value",)
+
+    class Computed(Base):
+        value = property(lambda self: [2.0])
+
+    factor = Computed()
+    assert check_gradient(lambda w: factor.value[0] * w.sum(), lambda w: 0 * w + 2, normal(3))

@@ -30,6 +30,7 @@ FLOAT32 = Finding(
     Cause.FLOAT32,
     "moves the loss too little to rise above float32 rounding: compute the loss in float64",
 )
+OVERFLOW = Finding(Cause.FLOAT32, "may have a true slope that float32 cannot hold: use float64")
 STEPPED = Finding(
     Cause.JUMP,
     "is zero, and the loss moves only in small jumps, as after rounding: right unless you meant "
@@ -74,7 +75,9 @@ def judge(evidence: Evidence, diagnosis: Finding | None) -> ArrayReport:
 
 
 def _decide(evidence: Evidence, diagnosis: Finding | None) -> tuple[Verdict, Finding | None]:
-    if any(p.is_entry and p.at[0] in evidence.nonfinite for p in evidence.sound):
+    if nonfinite := [p for p in evidence.sound if p.is_entry and p.at[0] in evidence.nonfinite]:
+        if evidence.is_float32 and all(map(_could_overflow_float32, nonfinite)):
+            return "inconclusive", OVERFLOW
         count = f"{len(evidence.nonfinite)} of {evidence.size} entries"
         reason = f"is NaN or infinite in {count}: an overflow in exp, or 0/0?"
         return "wrong", Finding(Cause.NONFINITE, reason)
@@ -111,6 +114,11 @@ def _decide(evidence: Evidence, diagnosis: Finding | None) -> tuple[Verdict, Fin
     if (np.abs(evidence.claim) <= evidence.uncertainty).all():
         return "inconclusive", FLAT
     return "inconclusive", faint
+
+
+def _could_overflow_float32(probe: Probe) -> bool:
+    largest = (abs(probe.slope.value) + probe.error_bar) / abs(probe.weights[0])
+    return bool(largest > float(np.finfo(np.float32).max))
 
 
 def _flaw(evidence: Evidence) -> Finding:

@@ -122,7 +122,8 @@ def _mends(trace: Trace, claim: Array, array: ArrayReport) -> bool:
             return False
     direction, slope, error_bar = trace.slope_of(array.name)
     terms = claim * direction
-    return bool(abs(terms.sum() - slope) <= 2 * error_bar + TOLERANCE * norm(terms))
+    is_telling = error_bar < norm(terms) or not terms.any()
+    return is_telling and bool(abs(terms.sum() - slope) <= 2 * error_bar + TOLERANCE * norm(terms))
 
 
 def _expression(trace: Trace, event: Event) -> Event:

@@ -68,19 +68,29 @@ class View[K](MutableMapping[K, object]):
 
 
 class Attributes(View[str]):
-    """Attributes that lie outside an object's __dict__, such as slots."""
+    """Attributes that lie outside an object's __dict__, such as slots.
 
-    def __init__(self, owner: object, names: Iterable[str]) -> None:
-        self.owner, self.names = owner, names
+    They are reached through the descriptors of the classes that declare them. That works on a
+    frozen dataclass too, and gets past a subclass's property of the same name.
+    """
+
+    def __init__(self, owner: object, descriptors: Mapping[str, Any]) -> None:
+        self.owner, self.descriptors = owner, descriptors
 
     def copy(self) -> dict[str, object]:
-        return {name: getattr(self.owner, name) for name in self.names if hasattr(self.owner, name)}
+        found = {}
+        for name, descriptor in self.descriptors.items():
+            try:
+                found[name] = descriptor.__get__(self.owner)
+            except AttributeError:  # The slot is empty.
+                continue
+        return found
 
     def __setitem__(self, name: str, value: object) -> None:
-        object.__setattr__(self.owner, name, value)  # This works on a frozen dataclass too.
+        self.descriptors[name].__set__(self.owner, value)
 
     def __delitem__(self, name: str) -> None:
-        object.__delattr__(self.owner, name)
+        self.descriptors[name].__delete__(self.owner)
 
 
 class Namespace(View[str]):
@@ -162,7 +172,8 @@ def holders(node: Any) -> list[Holder]:
         entries = [Entries(node)] if node.dtype == object else []
         return entries if cls is np.ndarray else [*entries, getattr(node, "__dict__", {})]
     if cls is FunctionType and is_users(node.__code__.co_filename):
-        return [Variables(node), vars(node), Attributes(node, ("__defaults__", "__kwdefaults__"))]
+        defaults = frozendict(__defaults__=node.__defaults__, __kwdefaults__=node.__kwdefaults__)
+        return [Variables(node), vars(node), defaults]
     if isinstance(node, ModuleType):
         return [Namespace(node)] if module_origin(node) == "user" else []
     if isinstance(node, type):
@@ -171,14 +182,16 @@ def holders(node: Any) -> list[Holder]:
     if cls in WRAPPED:
         return [frozendict({name: getattr(node, name) for name in WRAPPED[cls]})]
     if torch.owns(node):
-        return [vars(node), Attributes(node, torch.attributes(node))]
+        return [vars(node), Attributes(node, {n: getattr(cls, n) for n in torch.attributes(node)})]
     return _items(node) + _attributes(node)
 
 
 def items(holder: Holder) -> Iterable[tuple[Hashable, object]]:
     """Return a holder's keys and parts as they are now."""
-    if isinstance(holder, dict):
+    if isinstance(holder, dict | frozendict):
         return list(holder.items())
+    if isinstance(holder, list | tuple):
+        return list(enumerate(holder))
     if isinstance(holder, View):
         return holder.copy().items()
     return list(holder.items() if isinstance(holder, Mapping) else enumerate(holder))
@@ -229,11 +242,11 @@ def _is_transparent(cls: type) -> bool:
 
 
 @functools.lru_cache(1024)
-def _slots(cls: type) -> tuple[str, ...]:
+def _slots(cls: type) -> dict[str, object]:
     declaring = (vars(base) for base in cls.__mro__ if "__slots__" in vars(base))
     members = (pair for names in declaring for pair in names.items())
-    slots = [name for name, member in members if isinstance(member, MemberDescriptorType)]
-    return (*slots, *_compiled_fields(cls))
+    slots = {name: member for name, member in members if isinstance(member, MemberDescriptorType)}
+    return slots | {name: getattr(cls, name) for name in _compiled_fields(cls)}
 
 
 def _compiled_fields(cls: type) -> Iterable[str]:

@@ -90,6 +90,8 @@ def _global_generators() -> list[object]:
 
 
 def _saved_holder(holder: Holder) -> Undo | None:
+    if isinstance(holder, tuple | frozendict):
+        return None
     if isinstance(holder, MutableMapping):
         return functools.partial(_refill_mapping, holder, dict(items(holder)))
     if isinstance(holder, list | deque):
