@@ -102,6 +102,7 @@ def test_twins_self_distances():
 
 UNIFORM = np.random.default_rng(0).random(100_000)
 TAILS = np.linspace(-9, 9, 200, dtype="f")
+ANGLES = 2e4 + np.linspace(0.1, 3.1, 9)
 HILBERT = 1 / (1.0 + np.add.outer(range(8), range(8)))
 
 
@@ -122,6 +123,8 @@ def dft(x):
         (lambda x: x * (1 + np.tanh(x)), lambda x: 2 * x / (1 + np.exp(-2 * x)), TAILS, "right"),
         (np.tanh, lambda x: np.tanh(x) + 3e-12 * np.sin(9 * x), normal(50), "inconclusive"),
         (np.copy, lambda x: x + 1e6 - 1e6 + 1e-9, normal(9), "wrong"),
+        (np.sin, lambda x: np.sin(np.float32(x).astype(float)), ANGLES, "right"),
+        (np.copy, np.floor, np.linspace(100.1, 100.4, 5, dtype="f"), "wrong"),
         (np.copy, np.floor, 1000 + UNIFORM[:20], "wrong"),
         (lambda x: x / 2, lambda x: x // 2, np.arange(1000, 1020), "wrong"),
         (np.sum, lambda x: x[:-1].sum(), 1 + UNIFORM[:10_000].astype("f"), "wrong"),
