@@ -104,3 +104,10 @@ def test_state_that_a_jitted_step_takes_over_is_not_lost(jax):
     step = jax.jit(lambda w, v: w - 0.1 * (v + 2 * w), donate_argnums=1)
     assert check_step(lambda w, v: w @ w, step, jax.numpy.array(normal(3)), velocity, rate=0.1)
     assert not velocity.is_deleted()
+
+
+def test_a_data_set_in_a_long_list_costs_no_call_for_each_row():
+    rows = [(np.ones(3), 1.0) for _ in range(2000)]
+    few = check_layer(Dense(None), normal(4, 3)).calls
+    assert check_layer(Dense(rows), normal(4, 3)).require().calls <= few + 2
+    assert len(rows) == 2000

@@ -54,6 +54,7 @@ class Guard:
         self.options = options
         self.budget = Budget()
         self.precision = Precision()
+        self.restore: Callable[[], None] = lambda: None  # puts the state back before the check ends
         self._roots = roots
         self._room = ROOM
         self.reached: list[object] = []  # every object that the roots lead to
@@ -133,6 +134,7 @@ class Guard:
     def _restoring(self) -> Iterator[None]:
         snapshot = Snapshot(*self._roots, room=self._room)
         self.reached, self._locked = snapshot.objects, snapshot.locked
+        self.restore = snapshot.restore
         try:
             snapshot.lock()
             if snapshot.locked:
@@ -143,6 +145,7 @@ class Guard:
                 yield
         finally:
             _put_back(snapshot)
+            self.restore = lambda: None  # A report must not keep the copies alive.
 
 
 def _put_back(snapshot: Snapshot) -> None:

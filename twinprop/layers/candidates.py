@@ -16,7 +16,7 @@ from ..objects.arrays import as_array
 from ..objects.tree import Path
 from ..objects.walk import get
 from .calls import Call
-from .held import Held, held_by
+from .held import Held
 from .passes import Passes
 
 type Places = dict[str, object]  # what Passes.backward returns
@@ -83,11 +83,11 @@ def watch(passes: Passes, call: Call) -> Trial:
     # An array that cannot be written needs no copy.
     before = {
         path: np.array(held.array) if held.array.flags.writeable else held.array
-        for held in held_by(passes.owners)
+        for held in passes.held()
         for path in held.paths
     }
     places = passes.backward(call, {}, [u.copy() for u in upstream])
-    after = held_by(passes.owners)
+    after = passes.held()
     found = [*_returned(places, passes), *_written(after, before, passes)]
     once = [np.array(place.read(places, before.get(place.path[1:]))) for place, *_ in found]
 

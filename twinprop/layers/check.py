@@ -11,7 +11,6 @@ from ..forms.parameters import known_names
 from ..forms.pullback import read_thoroughly
 from ..forms.readings import Reading, best, conclude
 from ..objects.signatures import Function
-from ..objects.snapshot import Snapshot
 from ..report.report import Report
 from ..text import listed
 from .calls import Call, calls
@@ -56,7 +55,7 @@ def check_layer(
     guard = Guard(forwards, back, data, options=Options(every_entry, tolerance, seconds))
 
     def check() -> Report:
-        start, errors = Snapshot(forwards, back), []
+        errors = []
         # Calling the layer itself may prepare what its backward pass needs. Whole numbers are
         # indices, unless there is nothing else to check.
         for moves_whole, function in itertools.product((False, True), forwards):
@@ -64,7 +63,7 @@ def check_layer(
                 reading = Trials(Passes(function, back, data, guard, moves_whole), constant).judge()
             except Exception as error:
                 errors.append(error)
-                start.restore()
+                guard.restore()
             else:
                 return conclude(reading, guard)
         raise errors[0]

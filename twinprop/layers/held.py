@@ -1,6 +1,6 @@
 """The numbers that a layer holds or refers to, and which are named as the gradients of which."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from dataclasses import dataclass
 from types import FunctionType, ModuleType
 
@@ -48,11 +48,11 @@ def _is_instance(value: object) -> bool:
     return not is_code and not isinstance(value, dict | list | tuple) and bool(parts(value))
 
 
-def held_by(owners: list[object]) -> list[Held]:
+def held_by(owners: list[object], skip: Container[int]) -> list[Held]:
     """Return all the arrays and numbers that the owners lead to, the nearest first."""
     found: dict[object, Held] = {}
     labels: dict[Path, tuple[str, bool]] = {}  # each object's name, and whether it is the layer's
-    for path, node, holders in walk(owners, is_leaf=tree.is_table):
+    for path, node, holders in walk(owners, lambda n: id(n) in skip or tree.is_table(n)):
         if not path:
             continue
         name, is_own = labels.get(path, (f"layer{path[0]}" if path[0] else "", True))
@@ -61,7 +61,7 @@ def held_by(owners: list[object]) -> list[Held]:
         for key, part in (pair for holder in holders for pair in items(holder)):
             label = _part_name(name, key, part)
             labels[*path, key] = label, is_own
-            if (array := _numbers(key, part)) is not None:
+            if id(part) not in skip and (array := _numbers(key, part)) is not None:
                 # Equal numbers may be one object in Python, but they are separate weights.
                 identity = (*path, key) if np.isscalar(part) else id(part)
                 found.setdefault(identity, Held(label, part, array, [], is_own))

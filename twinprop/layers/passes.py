@@ -18,11 +18,12 @@ from ..objects.arrays import as_array, as_floats, like
 from ..objects.signatures import Function, positional, required, spread
 from ..objects.snapshot import Snapshot
 from ..objects.tree import Path
-from ..objects.walk import get
+from ..objects.walk import get, walk
 from .calls import RATE, Call, Offer
 from .held import Held, held_by, owners_of
 
-FEW = 8  # This many arrays are nudged one by one. More are nudged in halves, which skips data.
+LONG = 500  # A list with more items than this may be a data set.
+FEW = 8  # This many arrays are nudged one by one. More are nudged in halves.
 
 
 class Passes:
@@ -53,12 +54,19 @@ class Passes:
         self.overwritten: set[str] = set()  # those weights that are really a state that it carries
         self._result: object = None
 
-        self.start = Snapshot(self.owners)
+        self._data_sets = self._find_data_sets()
+        self.start = self.snapshot()
         self._warm_up()
         self.outputs = [output.copy() for output in self.forward(None, {})]
         self.offer = self._offer()
         self.start.restore()
-        self._find_weights(held_by(self.owners))
+        self._find_weights(self.held())
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.owners, skip=self._data_sets)
+
+    def held(self) -> list[Held]:
+        return held_by(self.owners, self._data_sets)
 
     def forward(self, call: Call | None, arrays: Arrays, cleared: Sequence[Path] = ()) -> Outputs:
         """Run the forward pass with these inputs and weights, after zeroing some totals."""
@@ -213,10 +221,32 @@ class Passes:
         is_reduced = all(output.ndim < axes for output in self.outputs)
         return most == TARGETS or (most == PLAIN_Y and (least == PREDICTIONS or is_reduced))
 
+    def _find_data_sets(self) -> set[int]:
+        """Return the ids of long lists that forward does not read. They would slow each call."""
+
+        def is_long(node: object) -> bool:
+            return type(node) is list and len(node) > LONG
+
+        # A long list's rows may be long too, so it is not looked into.
+        found = (visit.node for visit in walk(self.owners, is_long))
+        lists = [node for node in found if isinstance(node, list) and is_long(node)]
+        if not lists:
+            return set()
+        outputs = [output.copy() for output in self._run_forward(None, {})]
+        self.guard.restore()
+        unread = set()
+        for node in lists:
+            node.clear()
+            with suppress(Exception):
+                if _are_equal(self._run_forward(None, {}), outputs):
+                    unread.add(id(node))
+            self.guard.restore()
+        return unread
+
     def _warm_up(self) -> None:
         """Let a layer make its weights on first use, but not keep a record of that use."""
         self.forward(None, {})
-        self.start = Snapshot(self.owners)
+        self.start = self.snapshot()
         lists = [(node, len(node)) for node in self.start.objects if type(node) is list]
         self.forward(None, {})
         growths = [max(len(node) - length, 0) for node, length in lists]
@@ -224,7 +254,7 @@ class Passes:
         for (node, length), growth in zip(lists, growths, strict=True):
             del node[max(length - growth, 0) :]
         if any(growths):
-            self.start = Snapshot(self.owners)
+            self.start = self.snapshot()
 
     def _find_weights(self, group: list[Held]) -> None:
         """Nudge what the layer holds, and see whether the output moves."""
@@ -247,8 +277,7 @@ class Passes:
                     held.value if nudged.flags.writeable else nudged,
                     nudged,
                 )
-            pairs = zip(self._run_forward(None, {}), self.outputs, strict=True)
-            moves = not all(np.array_equal(new, old, equal_nan=True) for new, old in pairs)
+            moves = not _are_equal(self._run_forward(None, {}), self.outputs)
             stays = [self._holds(held, nudged) for held, nudged in zip(group, nudges, strict=True)]
         except Exception:  # Indices and sizes cannot be fractions.
             return None
@@ -293,6 +322,10 @@ def _argument_names(forward: Function, inputs: object) -> list[str]:
         return names[:-1]
     fills = isinstance(inputs, tuple) and len(names) < count <= len(every)
     return every[:count] if fills and conventions.plain(every[0]) != "inputs" else names
+
+
+def _are_equal(first: Outputs, second: Outputs) -> bool:
+    return all(np.array_equal(a, b, equal_nan=True) for a, b in zip(first, second, strict=True))
 
 
 def _widened(array: Array) -> Array:

@@ -10,7 +10,6 @@ from ..forms.pullback import Pullback, read_pullback
 from ..forms.readings import Reading
 from ..numerics import differ
 from ..objects.signatures import takes
-from ..objects.snapshot import Snapshot
 from ..report.values import Cause
 from .scaling import Claims
 
@@ -46,7 +45,7 @@ def _second_pass(claims: Claims) -> Reading | None:
     for method in conventions.methods(passes.owners[0], conventions.CLEARING_METHODS):
         if takes(method, 0):
             passes.guard.counted(method)()
-    passes.start = later = Snapshot(passes.owners)
+    passes.start = later = passes.snapshot()
     # The caller of a layer is expected to clear its weights' gradients, and nothing else.
     pullback = replace(claims.pullback(claims.totals(claims.learners)), point=point)
 

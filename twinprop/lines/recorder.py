@@ -37,8 +37,9 @@ class Event:
     time: int
 
     @cached_property
-    def content(self) -> bytes:
-        return self.value.tobytes()
+    def content(self) -> int:
+        """Equal values have the same content."""
+        return hash(self.value.tobytes())
 
 
 class Recorder:

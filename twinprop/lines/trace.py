@@ -35,8 +35,8 @@ class Trace:
 
         self.results: dict[Site, list[Event]] = defaultdict(list)  # of the backward pass
         self.parts: dict[Event, list[Event]] = {}  # of each result
-        self._added: dict[bytes, int] = {}  # when each value was last a term of a sum
-        self._multiplied: dict[bytes, int] = {}  # and when it was last used otherwise
+        self._added: dict[int, int] = {}  # when each value was last a term of a sum
+        self._multiplied: dict[int, int] = {}  # and when it was last used otherwise
         waiting: dict[Site, list[Event]] = defaultdict(list)
         for event in self.events:
             site, line = event.site, event.site.result or event.site

@@ -46,6 +46,7 @@ WRAPPED: dict[type, tuple[str, ...]] = {
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
 }
+DEFAULTS = {name: vars(FunctionType)[name] for name in ("__defaults__", "__kwdefaults__")}
 # Of Python's other classes, only these modules' hold plain data. A file or lock is left alone.
 PLAIN_MODULES = ("collections", "argparse")
 
@@ -172,8 +173,7 @@ def holders(node: Any) -> list[Holder]:
         entries = [Entries(node)] if node.dtype == object else []
         return entries if cls is np.ndarray else [*entries, getattr(node, "__dict__", {})]
     if cls is FunctionType and is_users(node.__code__.co_filename):
-        defaults = frozendict(__defaults__=node.__defaults__, __kwdefaults__=node.__kwdefaults__)
-        return [Variables(node), vars(node), defaults]
+        return [Variables(node), vars(node), Attributes(node, DEFAULTS)]
     if isinstance(node, ModuleType):
         return [Namespace(node)] if module_origin(node) == "user" else []
     if isinstance(node, type):

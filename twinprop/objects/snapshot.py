@@ -7,7 +7,7 @@ import mmap
 import operator
 import random
 from collections import deque
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Container, MutableMapping
 from types import FunctionType
 
 import numpy as np
@@ -27,13 +27,14 @@ class Snapshot:
 
     Arrays are copied, the nearest first, as long as they fit in `room` bytes. Those that do not
     are made read-only until `release`, so a large data set costs nothing and still cannot change.
+    The objects whose ids are in `skip` are not looked into.
     """
 
-    def __init__(self, *roots: object, room: float = math.inf) -> None:
+    def __init__(self, *roots: object, room: float = math.inf, skip: Container[int] = ()) -> None:
         self.objects: list[object] = []
         self.locked: list[Array] = []
         self._undos: list[Undo] = []
-        for _, node, holders in walk((*roots, *_global_generators())):
+        for _, node, holders in walk((*roots, *_global_generators()), lambda n: id(n) in skip):
             self.objects.append(node)
             self._undos += filter(None, map(_saved_holder, holders))
             if not isinstance(node, np.ndarray):

@@ -49,8 +49,13 @@ def put(root: object, path: Path, value: object) -> None:
 
 
 def can_put(root: object, path: Path) -> bool:
-    """Is there a container on the way that can change?"""
-    return any(_is_mutable(_holder_of(get(root, path[:n]), key)) for n, key in enumerate(path))
+    """Can the part's holder change, or else be replaced by a copy?"""
+    if not path:
+        return False
+    parent = get(root, path[:-1])
+    if _is_mutable(_holder_of(parent, path[-1])):
+        return True
+    return isinstance(parent, tuple | Mapping) and can_put(root, path[:-1])
 
 
 def _holder_of(node: object, key: Hashable) -> Holder:

@@ -43,6 +43,8 @@ def plot_arrays(
             _draw_curve(axes, array, np.asarray(curve), marker)
         axes.set(xlabel="step size", ylabel="|central difference − claim|, relative")
         axes.set_title("A right entry dips toward zero; a wrong one levels off", size=10)
+        low, high = axes.get_ylim()
+        axes.set_ylim(min(low, 1e-10), max(high, 10))  # A lone wrong entry must look level too.
         axes.grid(alpha=0.3)
         labels = [f"{a.name}{list(a.worst[0].at)}: {a.verdict}" for a, _ in curves]
         for label in axes.legend(axes.lines, labels, fontsize=8).get_texts():
