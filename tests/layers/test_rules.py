@@ -210,3 +210,27 @@ def test_a_loss_that_takes_its_targets_under_another_name():
             return 2 * (self.scores - labels)
 
     assert check_layer(SquaredError(), X, X**2)
+
+
+def test_a_right_temporary_beside_a_gradient_under_an_unlisted_name():
+    def keep(layer, dx, dU, dV):
+        layer.temporary, layer.U_bar, layer.V_bar = dU, 3 * dU, dV
+        return dx
+
+    assert check_layer(Gated(keep), X).named("inconclusive") == ["U_bar"]
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "right"), (2, "inconclusive")])
+def test_an_inputs_gradient_that_is_stored_under_an_unlisted_name(factor, verdict):
+    def keep(layer, dx, dU, dV):
+        layer.back, layer.dU, layer.dV = factor * dx, dU, dV
+
+    assert check_layer(Gated(keep), X).arrays["inputs"].verdict == verdict
+
+
+@pytest.mark.parametrize(("sign", "verdict"), [(1, "right"), (-1, "inconclusive")])
+def test_a_wrong_sign_is_not_taken_for_the_gradient_of_the_targets(sign, verdict):
+    report = check_layer(
+        lambda p, q: ((p - q) ** 2).sum(), lambda p, q: sign * 2 * (p - q), X, X**2
+    )
+    assert report.verdict == verdict

@@ -60,8 +60,8 @@ def _as_bytes(
 
     white = _white(float(np.median(tops[tops > 0])), table.shape[1])
     would_vanish = (tops % 1 > 0) & (tops < white / 100)
-    if (astray := (tops > 2 * white) | would_vanish).any():
-        row = int(astray.argmax())
+    if (outlying := (tops > 2 * white) | would_vanish).any():
+        row = int(outlying.argmax())
         cause = f"has pixels up to {tops[row]:g}, but most rows run from 0 to {white:g}"
         raise refuse(row, f"{cause}: use one scale throughout")
     if white == 255 and table.dtype.kind != "f":

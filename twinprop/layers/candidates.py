@@ -38,6 +38,10 @@ class Place:
             return descent(before, array, 1.0)
         return array if self.row is None else np.asarray(array[self.row])
 
+    @property
+    def within_result(self) -> Path:
+        return self.path[1:] if self.row is None else (*self.path[1:], self.row)
+
     def overlaps(self, other: Place) -> bool:
         """Is one of these a part of the other?"""
         steps = zip(self.path, other.path, strict=False)

@@ -4,7 +4,8 @@ A wrong gradient agrees with nothing, and swapped ones agree with each other. So
 place binds first. Agreement with measured slopes fills in the rest, and elimination comes last.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..forms import conventions
 from ..forms.conventions import likeness_to_targets
 from ..forms.parameters import by_name
 from ..forms.pullback import SEED, Pullback
-from ..numerics import Array, norm, signed, typical_size
+from ..numerics import Array, differ, norm, signed, typical_size
 from ..objects.arrays import as_array
 from ..objects.walk import get
 from ..thresholds import APPROXIMATE
@@ -46,9 +47,11 @@ class Matching:
         self._by_key()
         self._by_name_or_update()
         self._by_place()
+        self._by_prediction()
         named = dict(self.bound)
         self._by_agreement()
         self._by_elimination()
+        self._by_elimination_in_layer()
         self._by_outer_total()
         self.found_by_behaviour = [n for n in self.weights if self.bound.get(n) is not named.get(n)]
 
@@ -85,7 +88,7 @@ class Matching:
     def _unbound(self) -> list[str]:
         return [name for name in (*self.inputs, *self.weights) if name not in self.bound]
 
-    def _fitting(self, name: str, candidates: Iterable[Candidate]) -> list[Candidate]:
+    def fitting(self, name: str, candidates: Iterable[Candidate]) -> list[Candidate]:
         """Axes of length one may differ here. The checker judges the exact shape later."""
         wanted = [n for n in self.shapes[name] if n != 1]
         return [c for c in candidates if [n for n in c.value.shape if n != 1] == wanted]
@@ -114,17 +117,15 @@ class Matching:
         """A weight's gradient may be stored under its name, or show in the step that it takes."""
         stored = {c.held: c for c in self.free("stored") if c.held}
         updates = {c.place.path[1:]: c for c in self.free("update")}
-        own = {name: self.passes.weights[name] for name in self._unbound() if name in self.weights}
-        for name, weight in (own | self.passes.idle).items():
+        written = {path for held in stored for path in held.paths}
+        weights = {n: self.passes.weights[n] for n in self._unbound() if n in self.weights}
+        # An array that forward forgets to use is a weight too, if backward gives it a gradient.
+        weights |= {
+            n: h for n, h in self.passes.idle.items() if h.array.ndim and h.path not in written
+        }
+        for name, weight in weights.items():
             update = next((updates[path] for path in weight.paths if path in updates), None)
-            others = [held for held in stored if held.path != weight.path]
-            held = named_as_gradient(weight, others)
-            if name in self.passes.idle and (
-                not held
-                or not weight.array.ndim
-                or any(c.held and c.held.path == weight.path for c in stored.values())
-            ):
-                continue
+            held = named_as_gradient(weight, [held for held in stored if held.path != weight.path])
             if held and not (update and self._prefers_update(update, stored[held])):
                 self.bound[name] = Binding(stored.pop(held))
             elif update:
@@ -132,65 +133,64 @@ class Matching:
                 self.bound[name] = Binding(update, is_guess=not update.is_linear)
 
     def _prefers_update(self, update: Candidate, stored: Candidate) -> bool:
-        is_step = stored.value.shape == update.value.shape and np.allclose(
-            abs(stored.value), abs(update.value)
-        )
-        return update.is_linear and (self.rate is not None or is_step)
+        """A name such as delta_w may stand for the step itself, with the rate already in it."""
+        is_the_step = not differ(np.abs(update.value), np.abs(stored.value))
+        return update.is_linear and (self.rate is not None or is_the_step)
 
     def _by_place(self) -> None:
         """A result that is laid out like the inputs has their gradients in their order."""
         returned = self.free("returned")
-        at = {
-            (*c.place.path[1:], *([] if c.place.row is None else [c.place.row])): c
-            for c in returned
-        }
+        at = {candidate.place.within_result: candidate for candidate in returned}
         places = {n: self.passes.place_of(n) for n in self._unbound() if n in self.inputs}
         found = {name: at[place] for name, place in places.items() if place in at}
         weight_shapes = {self.shapes[name] for name in self._unbound() if name in self.weights}
         has_more = sum(c.is_whole for c in returned) > len(found)
         if has_more and any(c.value.shape in weight_shapes for c in found.values()):
-            return
-        if all(self._fitting(name, [candidate]) for name, candidate in found.items()):
+            return  # A weight's gradient could be standing in an input's place.
+        if all(self.fitting(name, [candidate]) for name, candidate in found.items()):
             self.bound |= {name: Binding(candidate) for name, candidate in found.items()}
 
-        # A loss returns one gradient. That of the targets often differs from it only in sign, so
-        # agreement must not be the one to choose.
-        if self.passes.offer.is_loss and not self.bound and len(returned) == 1:
-            names = [name for name in places if self._fitting(name, returned)]
-            ranks = [likeness_to_targets(self.passes.alias(name)) for name in names]
-            if names and ranks.count(min(ranks)) == 1:
-                self.bound[names[ranks.index(min(ranks))]] = Binding(returned[0])
+    def _by_prediction(self) -> None:
+        """A loss gives one gradient, for its predictions.
+
+        That of the targets often differs from it only in sign, so agreement must not choose.
+        """
+        returned = self.free("returned")
+        if not self.passes.offer.is_loss or self.bound or len(returned) != 1:
+            return
+        names = [name for name in self.inputs if self.fitting(name, returned)]
+        ranks = {name: likeness_to_targets(self.passes.alias(name)) for name in names}
+        likeliest = [name for name in names if ranks[name] == min(ranks.values())]
+        if len(likeliest) == 1:
+            self.bound[likeliest[0]] = Binding(returned[0])
+        elif likeliest and self._agrees(names[0], replace(returned[0], value=-returned[0].value)):
+            self.bound[names[0]] = Binding(returned[0], is_guess=True)
 
     def _by_agreement(self) -> None:
         for name in self._unbound():
             # What backward returns is its answer, even if a stored value is nearer the truth.
-            candidates = self._fitting(name, self.free("returned"))
+            candidates = self.fitting(name, self.free("returned"))
             if len(candidates) == 1 and self._is_only_claimant(name, candidates[0]):
                 self.bound[name] = Binding(candidates[0])
                 continue
             if not candidates and name in self.inputs and (named := self._stored_for_input(name)):
                 self.bound[name] = Binding(named)
                 continue
-            candidates = candidates or self._fitting(name, self.free("stored"))
+            candidates = candidates or self.fitting(name, self.free("stored"))
             if agreeing := [c for c in candidates if c.is_linear and self._agrees(name, c)]:
                 self.bound[name] = Binding(min(agreeing, key=lambda c: self._gap(name, c)))
 
     def _is_only_claimant(self, name: str, candidate: Candidate) -> bool:
-        return [other for other in self._unbound() if self._fitting(other, [candidate])] == [name]
+        return [other for other in self._unbound() if self.fitting(other, [candidate])] == [name]
 
     def _stored_for_input(self, name: str) -> Candidate | None:
-        words = [
-            self.passes.alias(name),
-            *(conventions.INPUT_NAMES if name == self.inputs[0] else ()),
-        ]
-        names = [
-            spelt for word in words for spelt in conventions.gradient_names(conventions.plain(word))
-        ]
-        own = (c for c in self.free("stored") if len(c.place.path) == 3)
-        is_alone = not any(n in self.bound for n in self.inputs) or len(self.inputs) > 1
-        return next(
-            (c for c in own if is_alone and conventions.plain(c.place.path[-1]) in names), None
-        )
+        """Find an attribute of the layer itself, such as dinputs, that is named after an input."""
+        words = [conventions.plain(self.passes.alias(name))]
+        if name == self.inputs[0]:
+            words += conventions.INPUT_NAMES
+        names = {spelling for word in words for spelling in conventions.gradient_names(word)}
+        own = (c for c in self.free("stored") if c.held and len(c.held.path) == 2)
+        return next((c for c in own if conventions.plain(c.place.path[-1]) in names), None)
 
     def _gap(self, name: str, candidate: Candidate) -> float:
         """Return how far a candidate is from the slope along a random direction, in error bars."""
@@ -211,42 +211,41 @@ class Matching:
         return self._gap(name, candidate) <= 1
 
     def _by_elimination(self) -> None:
-        """What agrees with nothing may still be the only one that is left."""
-        self._pair_off(lambda name: self._fitting(name, self.free("returned")))
+        """What agrees with nothing may still be the only result that is left."""
+        for name in sorted(self._unbound(), key=self.is_optional):
+            if found := self.fitting(name, self.free("returned")):
+                others = self._unbound() if self.is_optional(name) else self._lacking()
+                has_rival = any(other != name and self.fitting(other, found) for other in others)
+                self.bound[name] = Binding(found[0], is_guess=len(found) > 1 or has_rival)
         # A gradient of the wrong size can be placed only if nothing else is in doubt.
-        names = [
-            name for name in self._unbound() if self.shapes[name] and not self.is_optional(name)
-        ]
         spare = [c for c in self.free("returned") if c.is_whole]
-        if len(names) == len(spare) == 1:
-            self.bound[names[0]] = Binding(spare[0])
+        if len(self._lacking()) == len(spare) == 1:
+            self.bound[self._lacking()[0]] = Binding(spare[0])
 
-        learners = [self.bound[name].candidate for name in self.weights if name in self.bound]
-        for name in [
-            name for name in self._unbound() if self.shapes[name] and not self.is_optional(name)
-        ]:
-            if untouched := self._untouched_gradient(name) if learners else None:
-                self.bound[name] = Binding(untouched)
-                continue
+    def _by_elimination_in_layer(self) -> None:
+        """The same for what backward stores, where temporary values lie beside the gradients."""
+        learners = [self.bound[name].candidate.place for name in self.weights if name in self.bound]
+        homes = {place.path[:-1] for place in learners if place.kind == "stored"}
+        for name in self._lacking():
             found = [
-                c
-                for c in self._fitting(name, self.free("stored"))
-                if c.is_linear and not any(np.array_equal(c.value, u) for u in self.trial.upstream)
+                c for c in self.fitting(name, self.free("stored")) if self.could_be_gradient(c)
             ]
-            if len(found) == 1 and (name in self.weights or not learners):
-                # If the other gradients are kept in the same place, so is this one.
-                home = found[0].place.path[:-1]
-                is_sure = any(
-                    c.place.kind == "stored" and c.place.path[:-1] == home for c in learners
+            if learners and (untouched := self._untouched_gradient(name)):
+                self.bound[name] = Binding(untouched)
+            elif found:
+                # If the other weights' gradients are kept in the same place, so is this one.
+                is_sure = (
+                    name in self.weights and len(found) == 1 and found[0].place.path[:-1] in homes
                 )
                 self.bound[name] = Binding(found[0], is_guess=not is_sure)
 
-    def _pair_off(self, candidates_for: Callable[[str], list[Candidate]]) -> None:
-        for name in sorted(self._unbound(), key=self.is_optional):
-            if found := candidates_for(name):
-                rivals = [n for n in self._unbound() if n != name and self._fitting(n, found)]
-                rivals = [n for n in rivals if self.is_optional(name) or not self.is_optional(n)]
-                self.bound[name] = Binding(found[0], is_guess=len(found) > 1 or bool(rivals))
+    def could_be_gradient(self, candidate: Candidate) -> bool:
+        """It must be linear in the upstream gradient, and more than a copy of that."""
+        is_copy = any(np.array_equal(candidate.value, u) for u in self.trial.upstream)
+        return candidate.is_linear and not is_copy
+
+    def _lacking(self) -> list[str]:
+        return [name for name in self._unbound() if not self.is_optional(name)]
 
     def _untouched_gradient(self, name: str) -> Candidate | None:
         """Find a dW that backward never writes, though it writes the other weights' gradients."""
@@ -287,7 +286,7 @@ class Matching:
                 continue
             totals = [
                 c
-                for c in self._fitting(name, self.free("stored"))
+                for c in self.fitting(name, self.free("stored"))
                 if c.held
                 and c.is_linear
                 and len(c.held.path) <= self._depth(inner.held)

@@ -21,7 +21,9 @@ def with_omissions(reading: Reading, matching: Matching) -> Reading:
     ]
     expected = [name for name in missing if _is_expected(name, matching)]
     rows = [without_gradient(name, matching.shapes[name]) for name in expected]
-    reading = reading.changing([*rows, *_spare_results(matching), *_second_claims(matching)])
+    reading = reading.changing(
+        [*rows, *_spare_results(matching), *_rivals(matching), *_updates(matching)]
+    )
     if constants := [name for name in missing if name not in expected and matching.shapes[name]]:
         return reading.noting(f"Held constant, having no gradient: {listed(constants)}.")
     return reading
@@ -71,22 +73,39 @@ def _spare_results(matching: Matching) -> Iterator[ArrayReport]:
             yield unchecked(spare.place.name, spare.value.shape, reason)
 
 
-def _second_claims(matching: Matching) -> Iterator[ArrayReport]:
-    """A weight's gradient may be stored and also applied, and only one of those was checked."""
-    stored = {c.held: c for c in matching.free("stored") if c.held and c.is_linear}
-    rates: dict[str, float | None] = {}
+def _rivals(matching: Matching) -> Iterator[ArrayReport]:
+    """A right temporary value may lie beside a wrong gradient, and only one of them was checked."""
+    stored = {
+        c.held: c for c in matching.free("stored") if c.held and matching.could_be_gradient(c)
+    }
     for name in (name for name in matching.weights if name in matching.bound):
-        weight, claim = matching.passes.weights[name], matching.bound[name].candidate
-        for update in matching.free("update"):
-            if update.is_linear and update.place.path[1:] in weight.paths:
-                rates[name] = _ratio(update.value, claim.value)
-        held = named_as_gradient(weight, list(stored))
+        claim = matching.bound[name].candidate
+        held = named_as_gradient(matching.passes.weights[name], list(stored))
+        # An inner layer keeps only one step's share of the total that its owner adds up.
         is_inner = held and claim.held and len(held.path) > len(claim.held.path)
+        rivals = []
         if held and not is_inner and _ratio(stored[held].value, claim.value) is None:
-            yield unchecked(
-                held.name, held.array.shape, f"is not the gradient that was checked for {name}"
+            rivals = [stored[held]]
+        elif not held and name in matching.found_by_behaviour and not matching.free("update"):
+            alike = matching.fitting(name, stored.values())
+            rivals = [other for other in alike if _ratio(other.value, claim.value) != 1]
+        for rival in rivals:
+            reason = (
+                f"could be the gradient of {name} too, but differs from the one that was checked"
             )
+            yield unchecked(rival.place.name, rival.value.shape, reason)
 
+
+def _updates(matching: Matching) -> Iterator[ArrayReport]:
+    """Where the stored gradients were checked, the updates must follow them at one rate."""
+    rates = {
+        name: _ratio(update.value, matching.bound[name].candidate.value)
+        for name in matching.weights
+        for update in matching.free("update")
+        if name in matching.bound
+        and update.is_linear
+        and update.place.path[1:] in matching.passes.weights[name].paths
+    }
     usual = next((rate for rate in rates.values() if rate and rate > 0), None)
     for name, rate in rates.items():
         row, shape = f"{name} (update)", matching.shapes[name]

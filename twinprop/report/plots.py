@@ -33,7 +33,8 @@ def plot_arrays(
     ]
     across = math.ceil(math.sqrt(len(arrays)))
     down = math.ceil(len(arrays) / across)
-    widths = [6.0] * bool(curves) + [max(2.7 * across, 6.0)]
+    maps_width = max(2.7 * across, 6.0)
+    widths = [6.0, maps_width] if curves else [maps_width]
     figure = Figure((sum(widths), max(4.5, 2.3 * down)), layout="constrained")
     figure.suptitle(title)
     halves = figure.add_gridspec(1, len(widths), width_ratios=widths)
