@@ -160,3 +160,38 @@ def test_gradients_last_to_first_with_the_loss_between_them_and_a_state(factor, 
     report = check_gradient(train_step, list(P))
     assert [a.verdict for a in report.arrays.values()] == [verdict, "right"]
     assert "last to first" in report.hints[-1]
+
+
+def momentum(w, g, memory):
+    memory["v"] = 0.9 * memory.get("v", 0) + g
+    return w - 0.1 * memory["v"]
+
+
+def adam(w, g, memory):
+    t = memory["t"] = memory.get("t", 0) + 1
+    m = memory["m"] = 0.9 * memory.get("m", 0) + 0.1 * g
+    v = memory["v"] = 0.999 * memory.get("v", 0) + 0.001 * g**2
+    return w - 0.1 * m / (1 - 0.9**t) / (np.sqrt(v / (1 - 0.999**t)) + 1e-8)
+
+
+@pytest.mark.parametrize(("rule", "words"), [(momentum, "momentum of 0.9"), (adam, "is Adam")])
+@pytest.mark.parametrize(("slope", "verdict"), [(np.cos, "right"), (np.sin, "wrong")])
+def test_the_gradient_is_judged_behind_the_rule(rule, words, slope, verdict):
+    memory, start = {}, np.array([0.1, 0.5, 2.0])
+    report = check_step(
+        lambda w: np.sin(w).sum(), lambda w: rule(w, slope(w), memory), start, rate=0.1
+    )
+    assert (report.verdict, memory) == (verdict, {})
+    assert words in report.hints[0]
+
+
+def test_an_epoch_of_steps_is_not_accused():
+    rows = np.array([[1.0, 2.0], [0.5, -1.0], [2.0, 1.0]])
+
+    def epoch(w):
+        for row in rows:
+            w -= 0.1 * np.cos(row @ w) * row
+
+    report = check_step(lambda w: np.sin(rows @ w).sum(), epoch, np.array([0.3, 0.2]), rate=0.1)
+    assert report.verdict == "inconclusive"
+    assert "several steps" in report.arrays["params"].reason

@@ -18,7 +18,7 @@ def test_the_programs_files_stay_as_they_were(tmp_path, monkeypatch):
         (tmp_path / name).write_text("a week of training")
     head = """\
 import os, pathlib, shutil
-log = open("log.txt", "w")
+open("log.txt", "w").close()
 os.remove("old.txt")
 shutil.rmtree("runs")
 os.makedirs("runs/new")
@@ -26,9 +26,7 @@ pathlib.Path("runs/new/a").write_text("3")
 os.replace("runs/new/a", "old.txt")
 assert open("old.txt").read() == "3" and os.path.exists("runs/new")
 """
-    (tmp_path / "train.py").write_text(
-        head + XOR + '    np.save("best", A)\n    print(n, file=log)'
-    )
+    (tmp_path / "train.py").write_text(head + XOR + '    np.save("best", A)\n')
     files = lambda: {p: p.is_dir() or p.read_bytes() for p in tmp_path.rglob("*")}
     before = files()
     assert check_training("train.py")
@@ -56,6 +54,7 @@ import numpy as np
 file, rows = open({str(tmp_path / "rows")!r}, "rb"), np.zeros((6, 2))
 for i in range(6):
     rows[i] = list(file.read(2))
+file.close()
 assert rows.sum() == 66
 """
     assert check(tmp_path, head + XOR)

@@ -11,7 +11,7 @@ from unittest import mock
 
 import numpy as np
 
-from ..numerics import Array, Arrays, Vector, norm, rms, signed, typical_size
+from ..numerics import EPS, Array, Arrays, Vector, norm, rms, signed, typical_size
 from ..thresholds import ASYMMETRY, CLEAR, DULL
 from .losses import Loss, candidates, is_among, values_of
 from .rules import Update
@@ -162,7 +162,11 @@ class Study:
             nudged = self.claim(self.point, edits)
         except Exception:
             return True
-        return not are_equal(nudged.values(), self.claim(self.point).values())
+        return not self._is_claim(nudged, self.point)
+
+    def _is_claim(self, claim: Arrays, point: Arrays) -> bool:
+        """A claim is a small difference of parameters, so it has far fewer sound digits."""
+        return are_equal(claim.values(), self.claim(point).values(), EPS**0.6)
 
     def is_cross_entropy(self, loss: Loss) -> bool:
         """Is this number made from the logarithms of the very outputs that the update uses?"""
@@ -183,7 +187,7 @@ class Study:
         self.unclipped = dict.fromkeys(self.norms, lambda value: 0 * value + 1e-3)
         with suppress(Exception):
             for point, claim in zip(self.points, before, strict=True):
-                if not are_equal(claim.values(), self.claim(point).values()):
+                if not self._is_claim(claim, point):
                     return True
         self.unclipped = None
         return False

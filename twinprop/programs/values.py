@@ -146,10 +146,10 @@ class Watcher:
         return self.sites[number].file, self.sites[number].line
 
 
-def are_equal(first: Iterable[Array], second: Iterable[Array]) -> bool:
+def are_equal(first: Iterable[Array], second: Iterable[Array], size: float = EPS) -> bool:
     """A program may add in another order each time, as it does when it loops over a set."""
     pairs = zip(first, second, strict=False)
-    return not any(differ(a, b, ROUNDINGS_OF_A_PASS * EPS) for a, b in pairs)
+    return not any(differ(a, b, ROUNDINGS_OF_A_PASS * size) for a, b in pairs)
 
 
 def called(site: Site) -> str:
@@ -166,6 +166,8 @@ def _numbers(value: object) -> Array | None:
     if isinstance(value, list | tuple) and len(value) > BUSY:
         return None
     array = as_array(value)
+    if array is None:  # A small autograd wraps each number in an object of its own.
+        array = as_array(getattr(value, "__dict__", {}).get("data"))
     is_real = array is not None and array.dtype.kind != "c" and 0 < array.size < LARGEST
     return np.array(array, float) if is_real else None
 
