@@ -103,7 +103,7 @@ class Search:
         now = Moment(*(node for step in passes for node in step.moment.snapshot.objects))
         try:
             # A loop that does not train need not stand being run with other numbers.
-            with suppress(*QUIET), np.errstate(all="ignore"):
+            with suppress(Exception), np.errstate(all="ignore"):
                 self.report = self._judged(passes, is_last_resort)
         finally:
             now.restore()
@@ -128,9 +128,6 @@ class Search:
                 return None
             report = judge(updates, watcher, self.guard)
         return report if report or not is_last_resort else None
-
-
-QUIET = () if os.environ.get("TWDEBUG") else (Exception,)
 
 
 def _takes_turns(updates: list[Update]) -> bool:
