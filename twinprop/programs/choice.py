@@ -57,12 +57,12 @@ def choose(study: Study, claims: Slopes) -> Choice | None:
     else:
         named = [loss for loss in reversed(study.losses) if loss.is_named and loss.value > 0]
         named = [loss for loss in named if not study.feeds_update(loss.site, loss.first)]
-        guesses = [implied] if implied and fits[implied].rates else [*usual, *named]
+        entropies = [loss for loss in named if study.is_cross_entropy(loss)]
+        guesses = [implied] if implied and fits[implied].rates else entropies or [*usual, *named]
         if not guesses:
             return None
         guess = max(guesses, key=lambda loss: round(likeness(claims, loss.slopes), 6))
-        is_own = guess in named and study.is_cross_entropy(guess)
-        choice = Choice(guess, 1, fits[guess], is_own)
+        choice = Choice(guess, 1, fits[guess], guess in entropies)
     if choice.fit.is_complete:
         return choice
     if implied and fits[implied].is_complete and implied is not choice.loss:

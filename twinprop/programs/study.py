@@ -96,7 +96,8 @@ class Study:
     def measure(self) -> None:
         """Find the candidate losses, and their slopes along one direction an array a point."""
         here, there = (self._frozen(point) for point in self.points[:2])
-        losses = candidates(self.watcher, here, there)
+        updates = {one.result for one in self.writes.sums}  # w - rate * dw is no error.
+        losses = [c for c in candidates(self.watcher, here, there) if c.site not in updates]
         self.seen = here
         self.norms = self._norms(here, there)
         self.watcher.unhook_busy(but=self.writes.muted)
