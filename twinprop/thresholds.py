@@ -126,6 +126,9 @@ ROUNDINGS_OF_A_PASS = 30.0
 FITS = 1e-4
 """An update follows a loss if their slopes agree to this share: plain differences cross kinks."""
 
+LOG_GUARD = 2e-7
+"""Outputs this close are the same ones: programs add up to 1e-7 before taking a logarithm."""
+
 NEEDED_TERM = 30.0
 """Weight decay is inferred only if it shrinks what is left unexplained this many times."""
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..lines.sites import Site
 from ..numerics import Vector, norm
-from ..thresholds import NEEDED_TERM
+from ..thresholds import LOG_GUARD, NEEDED_TERM
 from .values import Sum, Values, Watcher, are_equal, evaluated
 
 LOSS_NAME = re.compile(r"loss|cost|objective|entropy|mse|nll|^(J|L|E)$", re.IGNORECASE)
@@ -46,7 +46,10 @@ class Loss:
 
 
 def is_among(fewer: Vector, more: Vector) -> bool:
-    return bool(np.isin(fewer.astype(np.float32), more.astype(np.float32)).all())
+    """Is each number one of the others, but for an epsilon such as guards a logarithm?"""
+    ordered = np.sort(more)
+    low, high = (np.searchsorted(ordered, fewer + sign * LOG_GUARD) for sign in (-1, 1))
+    return bool((low < high).all())
 
 
 def candidates(watcher: Watcher, here: Values, there: Values) -> list[Loss]:
