@@ -31,6 +31,15 @@ def test_the_gradient_is_judged_behind_each_rule(tmp_path, update, words):
     assert report.named("wrong") == ["P['W']", "P['b']"]
 
 
+def test_the_memory_of_a_single_bias_is_no_parameter(tmp_path):
+    source = spoiled(
+        softmax(ADAM.replace("0.9 * m[k] + 0.1", "0.8 * m[k] + 0.2")), "0.9**t", "0.8**t"
+    )
+    source = spoiled(spoiled(source, "np.zeros(5)", "np.zeros(1)"), "back.sum(0)", "back.sum()")
+    report = check(tmp_path, source)
+    assert report and len(report.arrays) == 4
+
+
 def test_a_wrong_bias_correction_is_no_textbook_rule(tmp_path):
     report = check(tmp_path, softmax(spoiled(ADAM, "0.9**t", "0.9")))
     assert report.verdict == "inconclusive"

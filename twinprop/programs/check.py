@@ -17,7 +17,7 @@ from ..report.report import Report
 from .judge import judge
 from .loops import TooLate, Watch
 from .replay import Moment, Pass
-from .roles import Trial
+from .roles import Trial, reconciled
 from .rules import Update
 from .scratch import undisturbing
 from .source import failure, read_cells, run_cells
@@ -118,10 +118,10 @@ class Search:
                 self.unlikely.append(passes)
             return None
         with Watcher(passes) as watcher:
-            found = [(trial.step, trial.roles(watcher)) for trial in trials]
+            found = reconciled([trial.roles(watcher) for trial in trials])
             updates = [
                 Update(step, roles)
-                for step, roles in found
+                for step, roles in zip(passes, found, strict=True)
                 if roles.parameters and (roles.steers or is_last_resort)
             ]
             if not updates or _takes_turns(updates):

@@ -41,6 +41,18 @@ class Roles(NamedTuple):
     steers: bool  # false of a lone number, whose training looks like any running average
 
 
+def reconciled(passes: list[Roles]) -> list[Roles]:
+    """What is the rule's memory in one pass is no parameter in another, however it looks there."""
+    known = {name: state for roles in passes for name, state in roles.states.items()}
+    return [
+        roles._replace(
+            parameters=[name for name in roles.parameters if name not in known],
+            states=roles.states | {name: known[name] for name in roles.parameters if name in known},
+        )
+        for roles in passes
+    ]
+
+
 class Trial:
     """Nudges each array that a pass changes, at a point where none of them is zero."""
 
@@ -199,7 +211,7 @@ class Trial:
             return False
         if size > 1 and not self._acts_entrywise(name, other):
             return False
-        if reach[name] | {name} < reach[other] | {other}:
+        if reach[name] < (reach[other] | {other}) - {name}:
             return True
         return size > 1 and mine.is_plain and not theirs.is_plain
 
