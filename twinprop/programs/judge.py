@@ -193,7 +193,7 @@ class Case:
         if self.choice.is_shared_out:
             return SHARED_OUT
         solves = {"solve", "inv", "pinv", "lstsq"}.intersection(map(called, study.watcher.sites))
-        if solves or self._is_bounded():
+        if solves or study.update.hides_gradient or self._is_bounded():
             return UNKNOWN_RULE
         rates = [self.choice.sign * rate for rate in fit.rates.values()]
         if len(rates) == len(study.point) and min(rates) > 0 and study.has_literal_rates():

@@ -50,6 +50,12 @@ class Update:
         is_round = abs(round(share, 4) - share) < self.step.eps**0.35
         return round(share, 4) if is_round else share
 
+    @property
+    def hides_gradient(self) -> bool:
+        """Adamax divides by a running maximum, which does not fade by one share as squares do."""
+        shares = {self.typical([self.roles.states[name].kept]) for name in self.squares.values()}
+        return len(shares) > 1 or 0 in shares
+
     def _is_squares(self, name: str) -> bool:
         """A huge velocity makes a huge step, and a huge sum of squares makes a tiny one."""
         parameter = self.roles.states[name].parameter
