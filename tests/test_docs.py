@@ -16,14 +16,14 @@ def blocks(page, language):
     )
 
 
-def test_the_readme_shows_real_output(capsys, tmp_path, monkeypatch):
+def test_the_readme_shows_real_output(run, tmp_path, monkeypatch):
     [code], [shown] = blocks(PAGES[0], "python"), blocks(PAGES[0], "text")
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "step.py").write_text(code)
-    runpy.run_path("step.py")
+    (tmp_path / "train.py").write_text(code)
+    status, out, _ = run("check", "train.py")
     # Error bars follow the machine's rounding.
-    found, shown = (re.sub(r"\s+\de-\d+", "", text) for text in (capsys.readouterr().out, shown))
-    assert found == shown
+    found, shown = (re.sub(r"\s+\de-\d+", "", text) for text in (out, shown))
+    assert (status, found) == (1, shown)
 
 
 def test_the_readme_quotes_the_source():

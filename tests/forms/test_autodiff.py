@@ -101,3 +101,8 @@ def test_jax_second_order_and_complex_arguments(frozen):
     cube.defvjp(lambda x: (x**3, x), lambda x, up: (3 * x * keep(x) * up,))
     assert check_autodiff(cube, np.array([1 + 2j, -1j]))
     assert bool(check_autodiff(cube, np.array([1.0, 2.0]), order=2)) != frozen
+
+
+def test_an_argument_that_the_function_also_refers_to_keeps_its_storage(torch):
+    x = torch.randn(20, dtype=torch.float64)[5:15].requires_grad_()
+    assert check_autodiff(lambda v: v.as_strided((2, 2), (1, 2), x.storage_offset() + 5), x)

@@ -234,3 +234,15 @@ def test_a_wrong_sign_is_not_taken_for_the_gradient_of_the_targets(sign, verdict
         lambda p, q: ((p - q) ** 2).sum(), lambda p, q: sign * 2 * (p - q), X, X**2
     )
     assert report.verdict == verdict
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(2, "right"), (1, "wrong")])
+def test_a_loss_that_also_returns_its_predictions(factor, verdict):
+    class SquaredError:
+        def forward(self, scores, targets):
+            return ((scores - targets) ** 2).sum(), np.exp(scores)
+
+        def compute_gradients(self, scores, targets):
+            return factor * (scores - targets)
+
+    assert check_layer(SquaredError(), X, X**2).verdict == verdict

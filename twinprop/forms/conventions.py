@@ -60,7 +60,7 @@ BACKWARD_METHODS = (
     f"back(ward)?{_ENDING}|bprop|bwd",
     r"gradient|derivative|grad",
     r".*back(ward|prop).*",
-    r".*(derivative|prime|deriv)|(compute|loss|cost)gradient|df",
+    r".*(derivative|prime|deriv)|(compute|calc(ulate)?|loss|cost)grad(ient)?s?|df",
 )
 SLOPE_METHOD = re.compile(r".*(derivative|prime|deriv|gradient)")
 # Methods that a training loop may call between one pass and the next.

@@ -97,7 +97,8 @@ class TorchCall:
         for name, tensor in self.held.items():
             if name in found:
                 values = torch.view_as_complex(found[name]) if tensor.is_complex() else found[name]
-                tensor.data, found[name] = self._cast(name, values).to(tensor.device), tensor
+                _set_values(tensor, self._cast(name, values))
+                found[name] = tensor
             elif name in self.floats:
                 tensor.data = self._cast(name, tensor.data)
         return {name: tensor.requires_grad_() for name, tensor in found.items()}
@@ -130,6 +131,14 @@ class TorchCall:
         if self._dtypes.get(name) not in (torch.half, torch.bfloat16):
             return tensor
         return tensor.to(self._dtypes[name] if self.guard.precision.keep_half else torch.float32)
+
+
+def _set_values(tensor: torch.Tensor, values: torch.Tensor) -> None:
+    """Write into a tensor's own memory if that can hold the values, so that its views follow."""
+    if tensor.dtype == values.dtype and 0 not in tensor.stride():
+        tensor.data.copy_(values)
+    else:
+        tensor.data = values.to(tensor.device)
 
 
 def _shaped_like(real: torch.Tensor, like: torch.Tensor) -> torch.Tensor:

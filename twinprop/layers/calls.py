@@ -118,6 +118,8 @@ def _is_possible(call: Call, offer: Offer) -> bool:
     outputs = offer.results if call.outputs is None else len(call.outputs)
     if count["upstream"] not in (0, 1, outputs) or count["input"] > offer.inputs:
         return False
+    if not count["upstream"] and outputs > 1:  # A slope belongs to one output.
+        return False
     if max(count["output"], count["kept output"], count["rate"], count["gradients"]) > 1:
         return False
     if count["kept output"] and not offer.has_kept_output:

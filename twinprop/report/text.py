@@ -62,7 +62,7 @@ def _suspects(lines: Sequence[SourceLine]) -> Iterator[str]:
     for n, line in enumerate(lines):
         yield printable(f"{'Or' if n else 'Look'} at {_place(line.file, line.number)}:")
         yield f"    {printable(line.text)}"
-        if line.reason and not n:
+        if line.reason:
             yield wrapped(line.reason, "  ")
 
 
