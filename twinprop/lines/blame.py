@@ -58,8 +58,15 @@ def _lines(trace: Trace, report: Report) -> tuple[SourceLine, ...] | None:
             raise TooLarge
         return None
     ranking = Ranking(trace, report)
+    # A true gradient that lacks an activation's slope is one fault, however many arrays it spoils.
+    shared = ranking.suspects(ranking.wrong, may_be_two=False)
+    is_one = (
+        bool(shared) and shared[0].fed == ranking.wrong and any(lacking_factors(shared[0], trace))
+    )
     groups = [
-        found for group in ranking.groups() if (found := _group_lines(group, ranking, report))
+        found
+        for group in ([shared] if is_one else ranking.groups())
+        if (found := _group_lines(group, ranking, report))
     ]
     # Each group of wrong arrays has a fault of its own, so its first line comes before any second.
     ordered = [line for row in itertools.zip_longest(*groups) for line in row if line]

@@ -66,11 +66,12 @@ class Ranking:
     def groups(self) -> Iterator[list[Suspect]]:
         """Yield the suspects for the largest group of wrong arrays, and so on for the rest."""
         left = self.wrong
-        while left and (suspects := self._suspects(left)):
+        while left and (suspects := self.suspects(left, may_be_two=True)):
             yield suspects
             left -= suspects[0].fed
 
-    def _suspects(self, wrong: frozenset[str]) -> list[Suspect]:
+    def suspects(self, wrong: frozenset[str], may_be_two: bool) -> list[Suspect]:
+        """Return the lines that feed the most of these wrong arrays, the likeliest first."""
         found = []
         for site, events in self.trace.results.items():
             if spoiled := self.fed[site] & wrong:
@@ -81,7 +82,9 @@ class Ranking:
         # Lines that only store or zero the gradients affect every array, so they are not counted.
         computing = [s for s in found if s.rank != Rank.HANDED_ON]
         # Two faults may lie behind a line that feeds both, if its value is exactly a true gradient.
-        doubted = [s for s in computing if not self._is_exact(s.event)] or computing
+        doubted = [
+            s for s in computing if not (may_be_two and self._is_exact(s.event))
+        ] or computing
         most = max((len(s.fed) for s in doubted), default=0)
         found = [s for s in found if len(s.fed) >= most or s.rank == Rank.EARLY_UPDATE]
         return sorted(found, key=self._likelihood)
