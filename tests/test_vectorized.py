@@ -14,7 +14,7 @@ import vectorized
 from twinprop.networks.engines import ENGINES
 from twinprop.testing import layer_stacks
 from vectorized import Layer, blocked
-from vectorized.simd import sparse_inputs
+from vectorized.simd import wide_layer
 
 from .helpers import ROOT, assert_close, python
 
@@ -52,11 +52,38 @@ def test_sgd_has_an_exact_sigmoid_everywhere():
     assert (np.abs(found - expected) <= 1e-14 * expected + 5e-16 * (z > 0)).all()
 
 
-@pytest.mark.parametrize("background", [None, 0.0])
-def test_sgd_does_not_hide_nan(monkeypatch, background):
-    monkeypatch.setattr(sparse_inputs, "background_to_skip", lambda x: background)
-    layers = [Layer(np.ones((2, 1)))]
-    assert np.isnan(vectorized.sgd(layers, np.array([[np.nan, 1]]), np.ones((1, 1)), 1)[0][0]).all()
+@pytest.mark.parametrize("width", [2, 33])
+def test_sgd_does_not_hide_nan(width):
+    x = np.ones((1, width))
+    x[0, 0] = np.nan
+    [(weights, _)] = vectorized.sgd([Layer(np.ones((width, width)))], x, np.ones((1, width)), 1)
+    assert np.isnan(weights).all()
+
+
+@pytest.mark.parametrize("units", [3, 17, 33])
+@pytest.mark.parametrize("inputs", [40, 45])
+def test_sgd_uses_nothing_beyond_the_last_sample(units, inputs):
+    rng = np.random.default_rng(0)
+    layers = [Layer(rng.normal(0, 0.3, (inputs, units)), rng.normal(size=units))]
+    for n in *range(1, 10), 31, 32, 33:
+        x, y = np.full((n + 32, inputs), np.nan), np.full((n + 32, units), np.nan)
+        x[:n], y[:n] = rng.random((n, inputs)), rng.random((n, units))
+        expected = ENGINES["numpy"](None, layers, x[:n], y[:n], 0.1, "gradient")
+        assert_close(vectorized.sgd(layers, x[:n], y[:n], 0.1), expected)
+
+
+def test_sgd_takes_a_layer_of_no_units():
+    [(weights, _)] = vectorized.sgd([Layer(np.ones((64, 0)))], np.ones((3, 64)), np.ones((3, 0)), 1)
+    assert weights.shape == (64, 0)
+
+
+def test_sgd_on_a_strip_of_every_width():
+    rng = np.random.default_rng(0)
+    x = rng.random((35, 70)) * (rng.random((35, 70)) < 0.3)
+    for units in range(33, 240, 7):
+        layers, y = [Layer(rng.normal(0, 0.3, (70, units)))], rng.random((35, units))
+        expected = ENGINES["numpy"](None, layers, x, y, 0.1, "gradient")
+        assert_close(vectorized.sgd(layers, x, y, 0.1), expected)
 
 
 @pytest.mark.parametrize(
@@ -104,18 +131,21 @@ def test_imports_stay_apart(statement, absent):
     ("widths", "background", "rule"),
     [
         ((784, 9, 2), 0.0, "book"),
-        ((784, 16, 16, 1), 0.01, "gradient"),  # This is the widest layer that steps at once.
-        ((784, 17, 2), -0.42, "gradient"),  # This is the narrowest that has a block.
+        ((784, 16, 16, 1), 0.01, "gradient"),
+        ((784, 17, 2), -0.42, "gradient"),
+        ((784, 32, 2), 0.0, "gradient"),  # This is the widest layer that is narrow.
+        ((784, 33, 2), 0.0, "gradient"),
         ((783, 5), 0.01, "gradient"),
-        ((421, 65, 7, 2), 0.01, "book"),  # This has the longest block.
+        ((421, 65, 7, 2), 0.01, "book"),
         ((64, 56, 3), 0.0, "gradient"),  # These inputs fill a word of bits.
+        ((783, 130), 0.01, "gradient"),  # This has more than one strip.
         ((3, 1), 0.0, "gradient"),
     ],
 )
 def test_sgd_skips_the_background_and_makes_the_same_steps(
     bundled, monkeypatch, widths, background, rule
 ):
-    monkeypatch.setattr(sparse_inputs, "background_to_skip", lambda x: background)
+    monkeypatch.setattr(wide_layer, "background_to_skip", lambda x: background)
     rng = np.random.default_rng(0)
     shapes = itertools.pairwise(widths)
     layers = [Layer(rng.normal(0, 0.1, shape), rng.normal(size=shape[1])) for shape in shapes]
@@ -132,20 +162,29 @@ def test_sgd_skips_the_background_and_makes_the_same_steps(
 
 def test_the_background_is_skipped_only_where_that_pays(bundled):
     x, dense = bundled.train.pixels / 255, np.random.default_rng(0).random((99, 784))
-    skipped = sparse_inputs.background_to_skip
+    skipped = wide_layer.background_to_skip
     assert skipped(x) == 0
     assert skipped(x * 0.99 + 0.01) == 0.01
     assert skipped(np.maximum(dense, 0.7)) == 0.7
-    assert skipped(np.maximum(dense, 0.3)) is None
-    assert skipped(x[:, :8]) is None
-    assert skipped(np.vstack([x[:9], dense])) is None
-    assert skipped(x + 1e6) is None  # Formula (31) would cancel away six digits.
+    assert skipped(np.maximum(dense, 0.1)) == 0
+    assert skipped(x[:, :8] + 0.01) == 0
+    assert skipped(np.vstack([x[:9] + 0.01, dense])) == 0
+    assert skipped(x + 1e6) == 0  # Formula (31) would cancel away six digits.
 
 
 def test_sgd_with_the_registers_of_the_other_kind_of_processor(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    tests = [__file__, "-p", "no:cacheprovider", "-k", "unevenly or skip or sigmoid"]
-    swap = "import vectorized.simd.tiles as p; p.LANES = {4: 8, 8: 4}[p.LANES]"
+    tests = [
+        __file__,
+        "-p",
+        "no:cacheprovider",
+        "-k",
+        "unevenly or skip or sigmoid or beyond or strip",
+    ]
+    swap = (
+        "import vectorized.simd.tiles as p; "
+        "p.LANES, p.BAND, p.STRIP = {4: (8, 2, 112), 8: (4, 1, 56)}[p.LANES]"
+    )
     usual = "from vectorized import *; import numpy as n; a = n.eye(2); sgd([Layer(a)], a, a, 1)"
     assert python("-c", usual).returncode == 0
     done = python("-c", f"{swap}; import pytest; raise SystemExit(pytest.main({tests}))", cwd=ROOT)

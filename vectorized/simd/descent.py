@@ -1,9 +1,9 @@
 """Per-sample descent at matrix speed: formulas (28) to (32) of docs/derivation.md.
 
 Every layer puts off its steps until a block of samples is done, and corrects its sums meanwhile.
-The first layer's inputs are known ahead, so its block is long, and sparse_inputs.py can skip their
-background. The later layers' blocks are groups of LANES samples. The products are written out, on
-one thread, because BLAS cannot skip, is slow on blocks this small, and stalls on a busy machine.
+The first layer's inputs are known ahead, so wide_layer.py or narrow_layer.py multiplies a block at
+once. The later layers' blocks are groups of LANES samples. The products are written out, on one
+thread, because BLAS cannot skip, is slow on blocks this small, and stalls on a busy machine.
 
 n counts layers, i a layer's inputs, j its units, and t its block's samples. A group starts at s.
 """
@@ -13,14 +13,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..network import Array, Layer, Rule, check_descent, copy_of
-from . import lowering, sparse_inputs  # noqa: F401 (Importing lowering teaches numba the tiles.)
+from . import lowering, narrow_layer, wide_layer  # noqa: F401 (lowering teaches numba the tiles.)
 from .arithmetic import add_product, sigmoid
 from .internals import inlined, kernel
 from .layout import (
     ERROR,
     IS_UNIT,
-    SHORT_STRIP,
+    NARROW_BLOCK,
     THETA,
+    WIDE_BLOCK,
     S,
     U,
     Workspace,
@@ -41,12 +42,8 @@ from .tiles import (
     row_sums,
     row_tile,
     store,
-    tile,
     zeros,
 )
-
-LONGEST_BLOCK = 24  # Beyond this, A Aᵀ costs more than the fewer passes over W save.
-CACHED = 2048 // LANES  # The weights of this many inputs, for LANES units, fit the fastest cache.
 
 
 def sgd(
@@ -56,24 +53,23 @@ def sgd(
     check_descent(layers, x, y, rule)
     x, y = _frozen(x), _frozen(y)
 
-    inputs, units = layers[0].weights.shape
-    background = sparse_inputs.background_to_skip(x)
-    is_sparse = background is not None
-    if is_sparse:
-        block = sparse_inputs.block_length(units)
-    else:
-        # The corrections cost as much as a few more units and inputs, so a small layer gets less.
-        block = min(LONGEST_BLOCK, padded(min(inputs, units) // 8 + 4, LANES))
-    memory, places, spaces = lay_out(layers, block, transposed=is_sparse)
+    background = wide_layer.background_to_skip(x)
+    # A block of 32 costs up to 32 more units for A Aᵀ, and 32 more inputs for its corrections. So
+    # it is for a layer that has more of both, or for a background that only it can skip.
+    is_wide = min(layers[0].weights.shape) > WIDE_BLOCK or background != 0
+    memory, places, spaces = lay_out(layers, is_wide)
     first, stepped = spaces[0], [parameters(space) for space in spaces]
     if background:
-        first.vectors[S, :units] = stepped[0].weights.sum(axis=0)
+        first.vectors[S, : first.units] = stepped[0].weights.sum(axis=0)
 
-    tables, book = sparse_inputs.empty_tables(inputs, block), rule == "book"
-    _descend(memory, places, tables, x, y, is_sparse, background or 0.0, float(rate), book)
+    # A block that does not fill whole tiles is copied to `spare`.
+    spare = np.full((len(first.z), padded(first.inputs, CACHE_LINE)), background)
+    room = padded(first.inputs, wide_layer.RUN)
+    tables = np.zeros(room, np.uint32), np.zeros(room, np.intp), np.zeros(room, np.intp)
+    _descend(memory, places, spare, tables, x, y, background, float(rate), rule == "book")
 
     if background:
-        stepped[0].weights[:] += first.vectors[U, :units]
+        stepped[0].weights[:] += first.vectors[U, : first.units]
     return copy_of(stepped, order="K")
 
 
@@ -88,51 +84,62 @@ def _frozen(data: Array) -> Array:
 def _descend(
     memory: Array,
     places: Integers,
-    tables: tuple[Integers, Integers, Indices],  # numba is slow to take a named tuple from Python.
+    spare: Array,
+    tables: tuple[Indices, Integers, Integers],
     x: Array,
     y: Array,
-    is_sparse: bool,
     background: float,
     rate: float,
     book: bool,
 ) -> None:
-    first, nonzero = workspace(memory, places, 0), sparse_inputs.Nonzero(*tables)
-    depth, block = len(places) - 1, len(first.z)
-    at_once = is_sparse and first.units <= SHORT_STRIP
-    listed, count = nonzero.listed, 0
+    first, depth = workspace(memory, places, 0), len(places) - 1
+    block = len(first.z)
+    is_narrow = block != WIDE_BLOCK
+    # These say where the first layer's inputs are not zero.
+    (listed, nonzero_inputs, nonzero_samples), count = tables, 0
 
     for start in range(0, len(x), block):
         samples = x[start : start + block]
         size = len(samples)
+        if samples.shape != spare.shape:
+            samples = _pad(samples, spare, background)
         prefetch(y, start, 0)  # The targets are not needed until the first sample is through.
-        if not is_sparse:
-            _read(first, samples)
-            _multiply(first, 0, size)
-        elif not at_once:
-            sparse_inputs.read(first, samples, background, nonzero)
-            sparse_inputs.multiply(first, size, nonzero)
+        if not is_narrow:
+            wide_layer.read(first, samples, background, nonzero_inputs, nonzero_samples)
+            wide_layer.multiply(first, nonzero_inputs)
 
         for s in range(0, size, LANES):
             for n in range(depth):
                 _start_group(workspace(memory, places, n), s if n == 0 else 0)
             for t in range(s, min(size, s + LANES)):
-                if at_once:
-                    count = sparse_inputs.multiply_at_once(first, samples, t, background, listed)
+                if is_narrow and t % NARROW_BLOCK == 0:
+                    count = narrow_layer.multiply(first, samples, t, listed)
                 if background:
-                    sparse_inputs.add_background(first, t, background)
+                    wide_layer.add_background(first, t, background)
                 _forward(memory, places, s, t)
                 _backward(memory, places, s, t, y[start + t], rate, book)
                 if background:
-                    sparse_inputs.step_background(first, t, background)
-                if at_once:
-                    sparse_inputs.step_at_once(first, samples, t, background, listed[:count])
+                    wide_layer.step_background(first, t, background)
+                if is_narrow and (t % NARROW_BLOCK == NARROW_BLOCK - 1 or t == size - 1):
+                    narrow_layer.flush(first, samples, t - t % NARROW_BLOCK, listed[:count])
             for n in range(1, depth):
-                _flush(workspace(memory, places, n), LANES)
+                _flush(workspace(memory, places, n))
 
-        if not is_sparse:
-            _flush(first, size)
-        elif not at_once:
-            sparse_inputs.flush(first, size, nonzero)
+        if not is_narrow:
+            wide_layer.flush(first, nonzero_samples)
+
+
+@inlined
+def _pad(x: Array, spare: Array, background: float) -> Array:
+    """Return a copy of a block that the background fills to whole tiles."""
+    whole_lines = x.shape[1] - x.shape[1] % CACHE_LINE
+    for t in range(len(spare)):
+        copied = whole_lines if t < len(x) else 0
+        for i in range(0, copied, CACHE_LINE):
+            store(spare, t, i, row_tile(x, t, i))
+        for i in range(copied, x.shape[1]):
+            spare[t, i] = x[t, i] if t < len(x) else background
+    return spare
 
 
 @inlined
@@ -141,7 +148,7 @@ def _forward(memory: Array, places: Integers, s: int, t: int) -> None:
     for n in range(len(places) - 1):
         layer, above = workspace(memory, places, n), workspace(memory, places, n + 1)
         if n > 0:
-            _multiply(layer, t - s, t - s + 1)
+            _multiply(layer, t - s)
         _activate(layer, t if n == 0 else t - s, above)
 
 
@@ -168,40 +175,24 @@ def _backward(
 
 
 @inlined
-def _flush(layer: Workspace, size: int) -> None:
-    """Take the steps that were put off for `size` samples, by formula (30)."""
-    inputs, every_sample = layer.wa[layer.units :], (1 << size) - 1
+def _flush(layer: Workspace) -> None:
+    """Take the steps that a later layer put off for a group, by formula (30)."""
+    inputs, every_sample = layer.wa[layer.units :], (1 << LANES) - 1
     for j in range((layer.units - 1) // LANES * LANES, -1, -LANES):
         for i in range(0, layer.inputs, CACHE_LINE):
             add_product(layer.wa, j, i, layer.change.T, inputs, every_sample, LANES, CACHE_LINE)
 
 
 @inlined
-def _read(layer: Workspace, x: Array) -> None:
-    """Put a block's inputs below the first layer's weights."""
-    for t in range(len(x)):
-        row, sample = layer.wa[layer.units + t], x[t]
-        for i in range(len(sample)):
-            row[i] = sample[i]
-
-
-@inlined
-def _multiply(layer: Workspace, start: int, stop: int) -> None:
-    """Find z for a first layer's whole block, or for the one sample that a later layer now has."""
-    for low in range(0, layer.inputs, CACHED):
-        for j in range(0, layer.units + stop - 1, LANES):
-            w = layer.wa[j:]
-            # In (28), a sample needs its products with earlier samples only.
-            for t in range(max(start, j + 1 - layer.units), stop):
-                # With a range, or without w, this loop runs out of address registers on AVX-512.
-                z, i = zeros(LANES, CACHE_LINE), low
-                while i < min(low + CACHED, layer.inputs):
-                    z += full_tile(w, 0, i) * row_tile(layer.wa, layer.units + t, i)
-                    i += CACHE_LINE
-                sums = row_sums(z)
-                if low > 0:
-                    sums += tile(layer.z, t, j, 1, LANES)
-                store(layer.z, t, j, sums)
+def _multiply(layer: Workspace, t: int) -> None:
+    """Find a later layer's z for sample t. In (28), it needs products with earlier samples only."""
+    for j in range(0, layer.units + t, LANES):
+        # With a range, or without w, this loop runs out of address registers on AVX-512.
+        w, z, i = layer.wa[j:], zeros(LANES, CACHE_LINE), 0
+        while i < layer.inputs:
+            z += full_tile(w, 0, i) * row_tile(layer.wa, layer.units + t, i)
+            i += CACHE_LINE
+        store(layer.z, t, j, row_sums(z))
 
 
 @inlined

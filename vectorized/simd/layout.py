@@ -21,8 +21,8 @@ INPUTS, UNITS, HAS_THETA, START, WA_ROWS, WA_COLUMNS, BLOCK, Z_COLUMNS = range(8
 VECTORS = 6
 THETA, IS_UNIT, ERROR, U, S, PIXEL_SUM = range(VECTORS)
 
-STRIP = 40  # A transposed layer sums this many columns at once, in ten registers of four.
-SHORT_STRIP = 16  # A shorter strip serves its last few columns, or all of a narrow layer.
+WIDE_BLOCK, NARROW_BLOCK = 32, 4
+NARROW_COLUMNS = 2 * LANES  # A narrow block's sums for this many units fill eight registers.
 
 
 class Workspace(NamedTuple):
@@ -54,37 +54,34 @@ def workspace(memory: Array, places: Integers, n: int) -> Workspace:
     )
 
 
-def lay_out(
-    layers: Sequence[Layer], first_block: int, transposed: bool
-) -> tuple[Array, Integers, list[Workspace]]:
+def lay_out(layers: Sequence[Layer], is_wide: bool) -> tuple[Array, Integers, list[Workspace]]:
     """Copy the layers in. Return the memory, the table `places`, and each layer's workspace.
 
-    One more layer, of no units, follows them. Its inputs are the network's outputs. If `transposed`
-    is set, the memory holds the transpose of the first layer's `wa`.
+    One more layer, of no units, follows them. Its inputs are the network's outputs. The first
+    layer's `wa` is held transposed, so that a skipped input is a row left alone.
     """
     outputs = Layer(np.empty((layers[-1].weights.shape[1], 0)))
     table, start = [], 0
     for n, (weights, thresholds) in enumerate([*layers, outputs]):
-        block = first_block if n == 0 else LANES
         inputs, units = weights.shape
-        wa_rows, wa_columns = padded(units + block, LANES), padded(inputs, CACHE_LINE)
-        z_columns = padded(units + block, CACHE_LINE)
-        if transposed and n == 0 and units <= SHORT_STRIP:
-            wa_rows, wa_columns = inputs, SHORT_STRIP  # It puts off no steps, so it keeps no A.
-            z_columns = max(z_columns, SHORT_STRIP)
-        elif transposed and n == 0:
-            wa_rows = inputs
-            wa_columns = z_columns = padded(units + block, STRIP)
-        if block > LANES:
-            wa_columns, z_columns = _odd_cache_lines(wa_columns), _odd_cache_lines(z_columns)
+        block = WIDE_BLOCK if n == 0 and is_wide else LANES
+        z_columns = _odd_cache_lines(units + block)
+        if n > 0:
+            wa_rows, wa_columns = padded(units + block, LANES), padded(inputs, CACHE_LINE)
+        elif is_wide:
+            wa_rows, wa_columns = padded(inputs, CACHE_LINE), z_columns
+        else:  # A narrow layer keeps no A, and stores rows of A Aᵀ that reach past its group.
+            wa_rows, wa_columns = inputs, padded(units, NARROW_COLUMNS)
+            if units > NARROW_COLUMNS:
+                wa_columns = _odd_cache_lines(wa_columns)
+            z_columns += 2 * CACHE_LINE
         has_theta = thresholds is not None
         table.append((inputs, units, has_theta, start, wa_rows, wa_columns, block, z_columns))
         start += wa_rows * wa_columns + (2 * block + VECTORS) * z_columns
 
     memory, places = _aligned_zeros(start), np.array(table, np.intp)
     spaces = [workspace(memory, places, n) for n in range(len(layers))]
-    if transposed:
-        spaces[0] = spaces[0]._replace(wa=spaces[0].wa.T)
+    spaces[0] = spaces[0]._replace(wa=spaces[0].wa.T)
     for space, layer in zip(spaces, layers, strict=True):
         space.vectors[IS_UNIT, : space.units] = 1
         for view, given in zip(parameters(space), layer, strict=True):
@@ -108,10 +105,10 @@ def _odd_cache_lines(columns: int) -> int:
     """Lengthen a row to an odd number of cache lines.
 
     An address decides where in the cache its number may go. With an even number of lines between
-    them, the rows of a long block would compete for a few of those places.
+    them, the rows of a strip would compete for a few of those places.
     """
-    is_odd = columns // CACHE_LINE % 2 == 1
-    return columns if is_odd else columns + CACHE_LINE
+    lines = padded(columns, CACHE_LINE) // CACHE_LINE
+    return (lines if lines % 2 == 1 else lines + 1) * CACHE_LINE
 
 
 def _aligned_zeros(count: int) -> Array:

@@ -16,13 +16,13 @@ from llvmlite import ir
 
 from . import tiles
 from .internals import Emitter
-from .tiles import CACHE_LINE, LANES
+from .tiles import BAND, CACHE_LINE, LANES, STRIP
 
 type Vectors = list[ir.Value]
 
 _numba: Any = numba  # Its extension interface has no type annotations.
 _types, _extending = _numba.types, _numba.extending
-_DOUBLE, _INT32, _INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
+_DOUBLE, _BYTE, _INT32, _INT64 = ir.DoubleType(), ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
 
 class _TileType(_types.Type):  # type: ignore[misc, name-defined]
@@ -93,10 +93,11 @@ def _constant_shape(rows: Any, columns: Any) -> _TileType | None:
 def _addresses(
     emit: Emitter, kind: _TileType, m: Any, i: ir.Value, j: ir.Value
 ) -> Iterator[ir.Value]:
-    add = emit.builder.add
+    builder = emit.builder
+    rows = [emit.address(m, builder.add(i, i.type(down)), j) for down in range(kind.rows)]
+    rows = [builder.bitcast(row, kind.vector.as_pointer()) for row in rows]
     for down, across in kind.starts:
-        address = emit.address(m, add(i, i.type(down)), add(j, j.type(across)))
-        yield emit.builder.bitcast(address, kind.vector.as_pointer())
+        yield builder.gep(rows[down], [_INT64(across // CACHE_LINE)])
 
 
 @_lowers(tiles.tile, lambda m, i, j, rows, columns: _constant_shape(rows, columns))
@@ -149,8 +150,8 @@ def _broadcast(emit: Emitter, value: Vectors | ir.Value, kind: _TileType) -> Vec
     if not isinstance(value, list):
         value = [emit.builder.insert_element(ir.VectorType(_DOUBLE, 1)(None), value, _INT32(0))]
     if value[0].type != kind.vector:
-        across = range(0, kind.columns, CACHE_LINE)
-        value = [_pick(emit, one, one, [0] * kind.vector.count) for one in value for _ in across]
+        value = [_pick(emit, one, one, [0] * kind.vector.count) for one in value]
+        value = [vector for vector in value for _ in range(0, kind.columns, CACHE_LINE)]
     return list(value * (len(kind.starts) // len(value)))
 
 
@@ -203,6 +204,7 @@ def _row_sums(emit: Emitter, kind: _TileType, tile: Vectors) -> Vectors:
         partners = [n + apart for n in lanes]
         return emit.builder.fadd(_pick(emit, a, b, lanes), _pick(emit, a, b, partners))
 
+    tile = tile + [tile[0].type(None)] * (LANES - len(tile))
     if CACHE_LINE > LANES:
         tile = [merge(row, row, list(range(LANES)), LANES) for row in tile]
     while len(tile) > 1:
@@ -216,26 +218,54 @@ def _row_sums(emit: Emitter, kind: _TileType, tile: Vectors) -> Vectors:
 def _add_rows(emit: Emitter, kind: _TileType, sums: Vectors, tile: Vectors) -> Vectors:
     """Each addition waits for the one before, so two chains finish sooner than one."""
     add = functools.partial(emit.builder.fadd, flags=["contract"])
-    return [add(functools.reduce(add, tile[::2]), functools.reduce(add, sums + tile[1::2]))]
+    columns = [[first, *tile[n :: len(sums)]] for n, first in enumerate(sums)]
+    return [add(functools.reduce(add, c[1::2]), functools.reduce(add, c[::2])) for c in columns]
 
 
-@_lowers(tiles.differs, lambda values, number: _types.intp)
-def _differs(emit: Emitter, kind: object, tile: _Tile, number: ir.Value) -> ir.Value:
-    lanes = emit.builder.fcmp_unordered("!=", *tile, *_broadcast(emit, number, tile.kind))
-    return emit.builder.zext(emit.builder.bitcast(lanes, ir.IntType(CACHE_LINE)), _INT64)
+@_lowers(tiles.transpose, lambda square: square)
+def _transpose(emit: Emitter, kind: _TileType, square: Vectors) -> Vectors:
+    """Each round swaps two opposite quarters of ever larger squares."""
+    for step in 1, 2, 4:
+        upper = [n + 8 - step if n & step else n for n in range(8)]
+        square = [
+            _pick(emit, square[i - step], square[i], [n + step for n in upper])
+            if i & step
+            else _pick(emit, square[i], square[i + step], upper)
+            for i in range(8)
+        ]
+    return square
 
 
-@_lowers(tiles.list_bits, lambda found, k, byte, first: _types.intp)
-def _list_bits(
-    emit: Emitter, kind: object, found: Any, k: ir.Value, byte: ir.Value, first: ir.Value
+def _nonzero_columns(emit: Emitter, rows: Iterable[ir.Value]) -> ir.Value:
+    """Return a byte with a bit for each column. Counting -0.0 as nonzero does no harm."""
+    builder, words = emit.builder, ir.VectorType(_INT64, CACHE_LINE)
+    merged = functools.reduce(builder.or_, [builder.bitcast(row, words) for row in rows])
+    return builder.bitcast(builder.icmp_unsigned("!=", merged, words(None)), _BYTE)
+
+
+@_lowers(tiles.mark_nonzero, lambda words, k, byte, square: _types.none)
+def _mark_nonzero(
+    emit: Emitter, kind: object, words: Any, k: ir.Value, byte: ir.Value, square: Vectors
+) -> ir.Value:
+    builder = emit.builder
+    first = builder.gep(builder.bitcast(emit.address(words, k), _BYTE.as_pointer()), [byte])
+    for n, rows in enumerate(itertools.batched(square, BAND, strict=True)):
+        builder.store(_nonzero_columns(emit, rows), builder.gep(first, [_INT64(8 * n)]))
+    return emit.none()
+
+
+@_lowers(tiles.list_nonzero, lambda found, k, values, first: _types.intp)
+def _list_nonzero(
+    emit: Emitter, kind: object, found: Any, k: ir.Value, tile: Vectors, first: ir.Value
 ) -> ir.Value:
     """A table has the list for every byte, so there is no branch for the processor to guess."""
-    builder, row, integers = emit.builder, ir.VectorType(ir.IntType(8), 8), ir.VectorType(_INT32, 8)
+    builder, row, integers = emit.builder, ir.VectorType(_BYTE, 8), ir.VectorType(_INT32, 8)
     rows = [row(sorted(range(8), key=lambda n: not b >> n & 1)) for b in range(256)]
     table = ir.GlobalVariable(builder.module, ir.ArrayType(row, len(rows)), "set_bits")
     table.initializer, table.linkage = table.value_type(rows), "internal"
     table.global_constant = True
 
+    byte = builder.zext(_nonzero_columns(emit, tile), _INT64)
     places = builder.zext(builder.load(builder.gep(table, [_INT64(0), byte])), integers)
     firsts = builder.insert_element(integers(None), builder.trunc(first, _INT32), _INT32(0))
     places = builder.add(places, _pick(emit, firsts, firsts, [0] * 8))
@@ -247,3 +277,47 @@ def _list_bits(
 def _take_lowest(emit: Emitter, kind: object, bits: ir.Value) -> Vectors:
     builder, is_never_zero = emit.builder, ir.IntType(1)(True)
     return [builder.cttz(bits, is_never_zero), builder.and_(bits, builder.sub(bits, _INT64(1)))]
+
+
+# This function is a whole loop, which is written out for each width of strip.
+
+
+@_lowers(tiles.add_strip, lambda m, i, j, columns, a, b, terms: _types.none)
+def _add_strip(emit: Emitter, kind: object, *args: Any) -> ir.Value:
+    builder, (m, i, j, columns, a, b, terms) = emit.builder, args
+    with builder.if_then(builder.icmp_signed("!=", terms, _INT64(0))):
+        lines = builder.sdiv(builder.add(columns, _INT64(CACHE_LINE - 1)), _INT64(CACHE_LINE))
+        done = builder.append_basic_block()
+        switch = builder.switch(lines, done)
+        for width in range(CACHE_LINE, STRIP + 1, CACHE_LINE):
+            builder.position_at_end(builder.append_basic_block())
+            switch.add_case(width // CACHE_LINE, builder.block)
+            _add_terms(emit, _TileType(BAND, width), m, i, j, a, b, terms)
+            builder.branch(done)
+        builder.position_at_end(done)
+    return emit.none()
+
+
+def _add_terms(emit: Emitter, strip: _TileType, *args: Any) -> None:
+    """A phi is a variable of a loop: it has one value on entry, and another from the last pass."""
+    builder, (m, i, j, a, b, terms) = emit.builder, args
+    entry, loop, end = builder.block, builder.append_basic_block(), builder.append_basic_block()
+    on_entry = [terms, *_load(emit, strip, m, i, j)]
+    builder.branch(loop)
+
+    builder.position_at_end(loop)
+    left, *sums = phis = [builder.phi(value.type) for value in on_entry]
+    k, left = _take_lowest(emit, None, left)
+    part, lines = _TileType(BAND, CACHE_LINE), strip.columns // CACHE_LINE
+    factors = _broadcast(emit, _load(emit, _TileType(BAND, 1), a, i, k), part)
+    # Each vector of b is used before the next is loaded, or the registers would run out.
+    for n, address in enumerate(_addresses(emit, _TileType(1, strip.columns), b, k, j)):
+        products = _arithmetic("fmul", emit, part, factors, [builder.load(address, align=8)])
+        sums[n::lines] = _arithmetic("fadd", emit, part, sums[n::lines], products)
+    for phi, first, later in zip(phis, on_entry, [left, *sums], strict=True):
+        phi.add_incoming(first, entry)
+        phi.add_incoming(later, loop)
+    builder.cbranch(builder.icmp_signed("!=", left, _INT64(0)), loop, end)
+
+    builder.position_at_end(end)
+    _store(emit, None, m, i, j, _Tile(strip, sums))

@@ -4,6 +4,7 @@ They add, multiply and broadcast as arrays do. Each function is written in NumPy
 means, and runs so under NUMBA_DISABLE_JIT. lowering.py gives numba the same as vector instructions.
 """
 
+import math
 from typing import Any
 
 import numba
@@ -21,6 +22,8 @@ _is_native = not (_config.CPU_NAME or _config.CPU_FEATURES)
 # A register holds LANES numbers, and the processor fetches CACHE_LINE numbers from memory at once.
 LANES = 8 if _is_native and binding.get_host_cpu_features().get("avx512f") else 4
 CACHE_LINE = 8
+# A strip is BAND rows of STRIP sums. It fills 28 of AVX-512's 32 registers, or 14 of AVX2's 16.
+BAND, STRIP = LANES // 4, 14 * LANES
 
 
 def tile(m: Array, i: int, j: int, rows: int, columns: int) -> Array:
@@ -54,13 +57,28 @@ def prefetch(m: Array, i: int, j: int) -> None:
 
 
 def row_sums(values: Array) -> Array:
-    """Return the sums of the rows of a full tile, as one row."""
-    return np.reshape(values.sum(axis=1), (1, LANES))
+    """Return the sums of the rows of a tile, as one row that zeros fill to LANES entries."""
+    return np.pad(values.sum(axis=1), (0, LANES - len(values))).reshape(1, LANES)
 
 
 def add_rows(sums: Array, values: Array) -> Array:
-    """Return a row tile plus every row of a full tile."""
-    return sums + np.reshape(values.sum(axis=0), (1, CACHE_LINE))
+    """Return a row plus every row of a tile."""
+    return sums + np.reshape(values.sum(axis=0), sums.shape)
+
+
+def transpose(square: Array) -> Array:
+    """The tile has eight rows and eight columns."""
+    return square.T
+
+
+def add_strip(m: Array, i: int, j: int, columns: int, a: Array, b: Array, terms: int) -> None:
+    """Add to a strip of m that of a @ b, summed only over the k that have a bit in `terms`.
+
+    `columns` need not be a constant. It is at most STRIP, and is rounded up to whole cache lines.
+    """
+    k = [k for k in range(64) if terms >> k & 1]
+    strip = np.arange(j, j + math.ceil(columns / CACHE_LINE) * CACHE_LINE)
+    m[i : i + BAND, strip] += a[i : i + BAND, k] @ b[k][:, strip]
 
 
 def take_lowest(bits: int) -> tuple[int, int]:
@@ -69,17 +87,21 @@ def take_lowest(bits: int) -> tuple[int, int]:
     return (word & -word).bit_length() - 1, word & word - 1
 
 
-def differs(values: Array, number: float) -> int:
-    """Return a bit for each entry of a row tile, which is set if the entry is not `number`."""
-    return int(np.packbits(values != number, bitorder="little").item())
+def mark_nonzero(words: Integers, k: int, byte: int, square: Array) -> None:
+    """Fill the given byte of words[k], words[k + 1] and so on: one for each BAND rows of a tile.
 
-
-def list_bits(found: Indices, k: int, byte: int, first: int) -> int:
-    """List the set bits of a byte from found[k] on, numbered from `first`. Return the next k.
-
-    There must be room for eight numbers, however few bits are set.
+    It gets a bit for each of the eight columns, which is set unless those rows are all zero there.
     """
-    places = [first + n for n in range(8) if byte >> n & 1]
+    bits = np.packbits(square.reshape(-1, BAND, 8).any(axis=1), bitorder="little")
+    words.view(np.uint8).reshape(-1, 8)[k : k + len(bits), byte] = bits
+
+
+def list_nonzero(found: Indices, k: int, values: Array, first: int) -> int:
+    """List a tile's nonzero columns from found[k] on, numbered from `first`. Return the next k.
+
+    There must be room for all eight of its columns, however few are listed.
+    """
+    places = first + np.flatnonzero(values.any(axis=0))
     found[k : k + len(places)] = places
     return k + len(places)
 
