@@ -1,5 +1,6 @@
 """Drawn and photographed digits."""
 
+import gzip
 import io
 import json
 
@@ -132,6 +133,18 @@ def test_more_than_one_figure_on_a_plain_background_is_refused(tmp_path, bundled
         CLUTTER[clutter](tmp_path / "a.png", np.pad(np.asarray(large) / 255, [(70,), (110,)]))
         with pytest.raises(InputError, match="crop it to one digit"):
             read_digits(tmp_path / "a.png")
+
+
+def test_other_ways_to_store_a_picture_give_the_same_pixels(tmp_path, bundled):
+    levels = np.rint(255 - 255 * enlarged(bundled.test.pixels[0], 0))
+    save(tmp_path / "plain.tif", levels)
+    save(tmp_path / "big.tif", levels, big_tiff=True)
+    Image.fromarray(np.float32(levels / 127.5 - 1)).save(tmp_path / "signed.tif")
+    save(file := io.BytesIO(), levels, format="JPEG", quality=100)
+    (tmp_path / "packed.jpg.gz").write_bytes(gzip.compress(file.getvalue()))
+    expected = read_digits(tmp_path / "plain.tif").pixels.astype(int)
+    for name in "big.tif", "signed.tif", "packed.jpg.gz":
+        assert np.abs(read_digits(tmp_path / name).pixels - expected).mean() < 1, name
 
 
 def test_a_photo_with_a_damaged_tag(tmp_path):

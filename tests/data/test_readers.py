@@ -8,6 +8,7 @@ import io
 import os
 import pickle
 import struct
+import tarfile
 import threading
 import zipfile
 
@@ -191,6 +192,8 @@ def edited(row, column, value):
         (lambda rows: text([*rows, *scaled(rows[1:2], 1 / 256)]), "row 13: .* one scale"),
         (lambda rows: b"MATLAB 5.0 MAT-file" + bytes(200), "s: is a MATLAB file"),
         (lambda rows: b"\x89HDF\r\n" + bytes(200), "s: is an HDF5 file"),
+        (lambda rows: gzip.compress(gzip.compress(b"1,2")), "s: is gzipped twice"),
+        (lambda rows: gzip.compress(tarfile.TarInfo("a.csv").tobuf()), "s: is a tar archive"),
         (lambda rows: b"PAR1" + bytes(200), "s: is a Parquet"),
         (lambda rows: b"SQLite format 3" + bytes(200), "s: is not plain text"),
         (edited(9, 5, [-1]), "row 9: .* -1 is not"),
@@ -229,6 +232,37 @@ def test_faults_name_the_file_row_and_cause(scratch, digits, damage, message):
         read(scratch, damage(table(digits)))
     assert str(error.value).startswith(str(scratch))
     assert str(error.value).isprintable()
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Let the rows below the head come about three to a block."""
+    monkeypatch.setattr("twinprop.data.table.BLOCK", 4000)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_csv_of_many_blocks(scratch, bundled, small_blocks, form):
+    digits = bundled.train.rows(slice(60))
+    assert_same(read(scratch, FORMS[form](table(digits))), digits.pixels, digits.labels)
+
+
+@pytest.mark.parametrize("row", range(50, 55))
+@pytest.mark.parametrize(
+    ("column", "cells", "cause"),
+    [(0, [12], "a label of 12"), (5, [], "is too short"), (5, ["\0"], "is not plain text")],
+)
+def test_rows_are_counted_across_blocks(scratch, bundled, small_blocks, row, column, cells, cause):
+    rows = table(bundled.train.rows(slice(60)))
+    rows.insert(40, [])
+    with pytest.raises(InputError, match=f"row {row}: {cause}"):
+        read(scratch, edited(row, column, cells)(rows))
+
+
+def test_arrays_named_with_capitals(scratch, digits):
+    found = read(scratch, npz(X_train=digits.pixels, Y_train=digits.labels))
+    assert_same(found, digits.pixels, digits.labels)
+    both = npz(x_train=digits.pixels, X_train=digits.pixels[::-1], y_train=digits.labels)
+    assert_same(read(scratch, both), digits.pixels, digits.labels)
 
 
 def test_an_archive_that_claims_too_much_is_refused(scratch):

@@ -133,6 +133,8 @@ def test_an_interrupted_save_leaves_the_earlier_model(tmp_path, monkeypatch):
         ({"format_version": None}, "not a twinprop model"),
         ({"who": None}, "it has no 'who'"),
         ({"who": np.ones((3, 3))}, "who must hold"),
+        ({"input_scaling": [1j, 0]}, "input_scaling must hold"),
+        ({"input_scaling": ["1", "0"]}, "input_scaling must hold"),
         ({"recipe": "{"}, "damaged model"),
         ({"wih": np.array([print])}, "cannot be read"),
     ],

@@ -24,10 +24,17 @@ def read_arrays(
     if not first_bytes(file).startswith(b"PK"):
         raise fault(path, "is not an .npz file")
     with _archive(path, file) as archive:
-        members = {m.removesuffix(".npy"): m for m in archive.namelist() if m.endswith(".npy")}
-        members = {name: m for name, m in members.items() if names is None or name in names}
+        members = {
+            name: m for name, m in _members(archive).items() if names is None or name in names
+        }
         refuse_if_large(path, sum(_claimed_size(archive, m) for m in members.values()))
         return {name: npy.read_array(archive.open(m)) for name, m in members.items()}
+
+
+def _members(archive: ZipFile) -> dict[str, str]:
+    """Map each array's name to its file. X_train counts as x_train, unless there are both."""
+    files = sorted(m for m in archive.namelist() if m.endswith(".npy"))
+    return {m.removesuffix(".npy").lower(): m for m in files}
 
 
 @contextmanager
@@ -50,7 +57,7 @@ def _claimed_size(archive: ZipFile, member: str) -> int:
 
 def parts(path: Path, file: IO[bytes]) -> set[str]:
     with _archive(path, file) as archive:
-        return {part for part in ("train", "test") if f"x_{part}.npy" in archive.namelist()}
+        return {part for part in ("train", "test") if f"x_{part}" in _members(archive)}
 
 
 def read_part(path: Path, file: IO[bytes], part: str) -> Digits:

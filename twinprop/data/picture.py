@@ -4,6 +4,8 @@ We even out the light, and refuse whatever is not one figure on a plain backgrou
 the figure is then fitted into 20 by 20 pixels, with its centre of mass in the middle of 28 by 28.
 """
 
+import gzip
+import io
 import math
 import struct
 import warnings
@@ -50,6 +52,8 @@ def read_picture(path: Path, file: IO[bytes], pixels: int) -> Digits:
 def _decoded(path: Path, file: IO[bytes]) -> Grey:
     """Return the picture the right way up, as levels from 0 to 255."""
     too_large = fault(path, f"is past the size limit of {MOST_PIXELS // 10**6} megapixels")
+    if isinstance(file, gzip.GzipFile):  # Pillow would look past it, at the packed file.
+        file = io.BytesIO(file.read(4 * MOST_PIXELS))
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(file) as stored:
             if math.prod(stored.size) > MOST_PIXELS:
@@ -58,6 +62,7 @@ def _decoded(path: Path, file: IO[bytes]) -> Grey:
             picture = ImageOps.exif_transpose(stored)
             if picture.mode[0] in "IF":  # convert() would clip these 16-bit or float levels.
                 deep = np.asarray(picture, np.float32)
+                deep = deep - deep.min(initial=0)
                 picture = Image.fromarray(deep * (255 / (deep.max() or 1)))
             picture = picture.convert("RGBA").convert("LA")
     except InputError:

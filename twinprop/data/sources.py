@@ -14,7 +14,7 @@ lazy from .picture import read_picture
 
 BUNDLED = Path(__file__).with_name("mnist_subset.npz")
 PICTURE = re.compile(
-    rb"\x89PNG|\xff\xd8\xff|GIF8|BM....\0\0|RIFF|II\*\0|MM\0\*|P[1-6]\s", re.DOTALL
+    rb"\x89PNG|\xff\xd8\xff|GIF8|BM....\0\0|RIFF|II[*+]\0|MM\0[*+]|P[1-6]\s", re.DOTALL
 )
 SAVE = "save numpy.savez('digits.npz', x_train=..., y_train=...)"
 REFUSED = {
@@ -27,6 +27,8 @@ REFUSED = {
     rb"\x89HDF": f"is an HDF5 file: load it with h5py, and {SAVE}",
     rb"PAR1|ARROW1": f"is a Parquet or Arrow file: load it with pandas, and {SAVE}",
     rb"BZh\d|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!": "is packed, but not by gzip: unpack it",
+    rb"\x1f\x8b": "is gzipped twice: unpack it once",
+    rb".{257}ustar": "is a tar archive: unpack it",
     rb"%PDF|....ftyp": "is a PDF, a HEIC or AVIF picture, or a video: save it as JPEG or PNG",
 }
 

@@ -1,7 +1,6 @@
 """CSV files: parse the rows, and decide which column holds the labels."""
 
 import io
-import itertools
 from array import array
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,26 +15,30 @@ from .pixels import Bytes, Numbers
 
 LONGEST_LINE = 2**22
 HEAD = 30  # The layout is worked out from this many lines.
-CELLS = 2**16  # This many are parsed at a time, which keeps their text in the processor's cache.
+BLOCK = 2**18  # This many characters are parsed at a time, which keeps them in the cache.
 
 
 def read_csv(path: Path, file: IO[bytes], pixels: int | None) -> Digits:
     """Read a table of digits. `pixels` is the size of an image, where that is known."""
-    lines = _lines(path, file)
-    head = list(itertools.islice(lines, HEAD))
-    layout = find_layout(path, head, pixels)
-    body = itertools.chain(head[layout.first :], lines)
+    # Until glibc has seen a large array freed, it hands each block's small ones back to the system.
+    # Fetching that memory again takes longer than the parsing does.
+    np.empty(32 * BLOCK, np.uint8)
+
+    blocks = _blocks(path, file)
+    head: list[Line] = []
+    while len(head) < HEAD and (block := next(blocks, None)):
+        head += _lines(block)
+    layout = find_layout(path, head[:HEAD], pixels)
     data, rows = bytearray(), array("q")
     dtype: np.dtype[np.number] = np.dtype(np.uint8)
-    while batch := list(itertools.islice(body, CELLS // layout.width + 1)):
-        cells = _parse(path, batch, layout)
+    for cells, their_rows in _tables(path, head[layout.first :], blocks, layout):
         if cells.itemsize > dtype.itemsize:  # These are the first cells that are not bytes.
             data, dtype = (
                 bytearray(np.frombuffer(data, dtype).astype(cells.dtype).data),
                 cells.dtype,
             )
         data += cells.astype(dtype, copy=False).tobytes()
-        rows.extend(line.row for line in batch)
+        rows.extend(their_rows)
         refuse_if_large(path, len(data) // dtype.itemsize)
 
     table, notes = np.frombuffer(data, dtype).reshape(len(rows), -1), list(layout.notes)
@@ -48,24 +51,47 @@ def read_csv(path: Path, file: IO[bytes], pixels: int | None) -> Digits:
     return make_digits(images, table[:, label], path, rows=rows, notes=notes)
 
 
-def _lines(path: Path, file: IO[bytes]) -> Iterator[Line]:
-    """Yield the lines that hold anything."""
-    total = 0
+def _blocks(path: Path, file: IO[bytes]) -> Iterator[Line]:
+    """Yield the text many whole lines at a time, with the row of the first."""
+    row, total = 1, 0
     with io.TextIOWrapper(file, "utf-8-sig", errors="replace") as text:
-        for row, line in enumerate(iter(lambda: text.readline(LONGEST_LINE), ""), start=1):
-            refuse_if_large(path, total := total + len(line), MOST_TEXT)
-            if "\0" in line:
+        while block := text.read(BLOCK):
+            block += text.readline(LONGEST_LINE)
+            refuse_if_large(path, total := total + len(block), MOST_TEXT)
+            if "\0" in block:
+                row += block.count("\n", 0, block.index("\0"))
                 raise fault(path, "is not plain text: save it as CSV in UTF-8", row)
-            if len(line) == LONGEST_LINE:
-                raise fault(path, "is past the size limit of 4 MiB for one row", row)
-            if line.strip(' \t\n,;"'):
-                yield Line(row, line.rstrip(" \t\n,;"))
+            block = block.removesuffix("\n")
+            last_row = row + block.count("\n")
+            if len(block) - block.rfind("\n") >= LONGEST_LINE:
+                raise fault(path, "is past the size limit of 4 MiB for one row", last_row)
+            yield Line(row, block)
+            row = last_row + 1
+
+
+def _lines(block: Line) -> list[Line]:
+    """Return the lines that hold anything."""
+    lines = enumerate(block.text.split("\n"), start=block.row)
+    return [Line(row, line.rstrip(" \t,;")) for row, line in lines if line.strip(' \t,;"')]
+
+
+def _tables(
+    path: Path, head: Sequence[Line], blocks: Iterator[Line], layout: Layout
+) -> Iterator[tuple[Numbers, Sequence[int]]]:
+    """Yield the cells of each block, and their rows. Plain bytes need not be split into lines."""
+    if head:
+        yield _parse(path, head, layout), [line.row for line in head]
+    for block in blocks:
+        if (plain := _parse_bytes(block.text, layout)) is not None:
+            yield plain, range(block.row, block.row + len(plain))
+        elif lines := _lines(block):
+            yield _parse(path, lines, layout), [line.row for line in lines]
 
 
 def _parse(path: Path, batch: Sequence[Line], layout: Layout) -> Numbers:
     delimiter, width = layout.delimiter, layout.width
-    if (plain := _parse_bytes(batch, delimiter or " ", width)) is not None:
-        return plain.take(layout.columns, axis=1)
+    if (plain := _parse_bytes("\n".join(line.text for line in batch), layout)) is not None:
+        return plain
 
     texts = [line.text if delimiter == "," else line.text.replace(",", ".") for line in batch]
     ignored = set(range(width)) - set(layout.columns)
@@ -99,27 +125,32 @@ def _parse(path: Path, batch: Sequence[Line], layout: Layout) -> Numbers:
     raise fault(path, "has a stray quotation mark here or below", batch[0].row)
 
 
-def _parse_bytes(batch: Sequence[Line], delimiter: str, width: int) -> Bytes | None:
+def _parse_bytes(lines: str, layout: Layout) -> Bytes | None:
     """Read rows of bare numbers from 0 to 255, faster than loadtxt. Return None for any others."""
     # With three line ends in front, every cell's end has three characters before it.
-    text = np.frombuffer("\n".join(["\n\n", *(line.text for line in batch), ""]).encode(), np.uint8)
+    text = np.frombuffer(f"\n\n\n{lines}\n".encode(), np.uint8)
     digits = text - np.uint8(ord("0"))
     is_digit = digits < 10
-    is_end = ~is_digit[3:]
-    if (is_end & (text[3:] != ord(delimiter)) & (text[3:] != ord("\n"))).any():
+    is_end, is_line_end = ~is_digit[3:], text[3:] == ord("\n")
+    if (is_end ^ (is_line_end | (text[3:] == ord(layout.delimiter or " ")))).any():
         return None
     has_ones, has_tens = is_digit[2:-1], is_digit[1:-2]
     has_hundreds = has_tens & is_digit[:-3]
     is_empty, is_too_long = is_end & ~has_ones, has_hundreds & has_ones & ~is_end
-    ends = np.flatnonzero(is_end)
-    if is_empty.any() or is_too_long.any() or len(ends) != len(batch) * width:
+    ends, width = np.flatnonzero(is_end), layout.width
+    if is_empty.any() or is_too_long.any() or len(ends) != np.count_nonzero(is_line_end) * width:
         return None
     # Multiplying by a mask zeroes what is not a digit. np.where would take 40 times as long.
-    tens, hundreds = digits[1:-2] * has_tens, digits[:-3] * has_hundreds
+    tens, hundreds = (
+        digits[1:-2] * has_tens.view(np.uint8),
+        digits[:-3] * has_hundreds.view(np.uint8),
+    )
     cells = (digits[2:-1] + np.uint8(10) * tens + np.uint16(100) * hundreds).take(ends)
-    if cells.max() > 255 or (text[3:][ends[width - 1 :: width]] != ord("\n")).any():
+    if cells.max() > 255 or not is_line_end[ends[width - 1 :: width]].all():
         return None
-    return np.asarray(cells, np.uint8).reshape(-1, width)
+    table = np.asarray(cells, np.uint8).reshape(-1, width)
+    is_in_order = layout.columns == list(range(width))
+    return table if is_in_order else table.take(layout.columns, axis=1)
 
 
 def _label_column(path: Path, table: Numbers, pixels: int | None) -> int | None:

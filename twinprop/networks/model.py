@@ -127,7 +127,9 @@ def load_model(path: PathName) -> Model:
         kind = NETWORKS[recipe.network]
         names = [*kind.arrays, "input_scaling"]
         for name, shape in zip(names, [*kind.shapes(recipe.widths), (2,)], strict=True):
-            if stored[name].shape != shape or not np.isfinite(stored[name]).all():
+            array = stored[name]
+            is_real = array.dtype.kind in "fiu"
+            if array.shape != shape or not is_real or not np.isfinite(array).all():
                 raise InputError(f"{name} must hold finite numbers in shape {shape}")
     except (LookupError, TypeError, ValueError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
