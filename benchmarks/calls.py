@@ -47,13 +47,25 @@ def checking(name: str, hidden: int) -> Call:
             return x.T @ dz
 
         return lambda: twinprop.check_gradient(lambda w: np.tanh(x @ w).sum(), slipped, w).lines
+
+    def by_rows(x: Any, w: Any) -> Any:
+        return sum(a * row for a, row in zip(x, w, strict=True))
+
+    def fit(w: Any) -> None:
+        for _ in range(100):
+            h = np.tanh(x @ w)
+            error = h - 0.5
+            w -= 0.001 * x.T @ (error * (1 - h**2))
+
     return {
+        "check_training": lambda: twinprop.check_training(fit, w),
+        "time_twins": lambda: twinprop.time_twins(
+            {"rows": by_rows, "matmul": np.matmul}, lambda n: (x[0], w[:, :n]), [1, hidden]
+        ),
         "check_jacobian": lambda: twinprop.check_jacobian(
             lambda v: np.tanh(v @ w), lambda v: (w / np.cosh(v @ w) ** 2).T, x[0]
         ),
-        "check_twins": lambda: twinprop.check_twins(
-            lambda x, w: sum(a * row for a, row in zip(x, w, strict=True)), np.matmul, x[0], w
-        ),
+        "check_twins": lambda: twinprop.check_twins(by_rows, np.matmul, x[0], w),
         "check_gradient": lambda: twinprop.check_gradient(loss, grad, layers),
         "check_step": lambda: twinprop.check_step(
             loss, lambda p: vectorized.step(p, grad(p), 0.1), layers, rate=0.1
@@ -77,7 +89,8 @@ def learning(name: str, folder: Path) -> Call:
 
 
 def main(name: str, folder: str, hidden: str) -> None:
-    call = checking(name, int(hidden)) if name.startswith("check") else learning(name, Path(folder))
+    is_check = name.startswith(("check", "time"))
+    call = checking(name, int(hidden)) if is_check else learning(name, Path(folder))
     for _ in range(2):
         start = time.perf_counter()
         assert call()

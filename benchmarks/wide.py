@@ -7,10 +7,12 @@ from pathlib import Path
 
 from .process import run, save
 
-# A size is copies of the training set, and hidden units for the checks. A tiny has 100 rows.
-SIZES = {"tiny": (0, 2), "MNIST": (1, 200), "10 × MNIST": (10, 2000)}
+# A size is copies of the training set, hidden units for the checks, and submissions to grade.
+# With no copies, the training set has 100 rows.
+SIZES = {"tiny": (0, 2, 1), "MNIST": (1, 200, 10), "10 × MNIST": (10, 2000, 100)}
 CALLS = ["check_gradient", "check_step", "check_layer", "check_autodiff", "read_data, CSV"]
 CALLS += ["check_gradient, wrong", "check_jacobian", "check_twins"]
+CALLS += ["check_training", "time_twins"]
 CALLS += ["read_data, npz", "train, one epoch", "predict"]
 UNSIZED = ["check_network", "save, load_model"]
 
@@ -39,14 +41,39 @@ x, params = np.linspace(0, 1, 784), np.random.default_rng(0).normal(0, 0.05, (78
 loss = lambda w: np.tanh(x @ w).sum()
 grad = lambda w: np.outer(x, np.cosh(x @ w) ** -2)
 """
+TRAINING = """
+import numpy as np
+rng = np.random.default_rng(0)
+w, v = rng.normal(0, 0.05, (784, {hidden})), rng.normal(0, {hidden}**-0.5, ({hidden}, 10))
+for x, y in zip(rng.random((100, 784)), rng.random((100, 10))):
+    h = np.tanh(x @ w)
+    error = h @ v - y
+    loss = (error**2).sum() / 2
+    w -= 0.001 * np.outer(x, (v @ error) * (1 - h**2))
+    v -= 0.001 * np.outer(h, error)
+"""
+SUBMISSION = """
+import numpy as np
+def gradient(p, x, y):
+    h = 1 / (1 + np.exp(-p.wih @ x))
+    o = 1 / (1 + np.exp(-p.who @ h))
+    delta = (o - y) * o * (1 - o)
+    return np.outer(p.who.T @ delta * h * (1 - h), x), np.outer(delta, h)
+"""
 
 
-def commands(folder: Path, hidden: int) -> dict[str, list[object]]:
+def commands(folder: Path, hidden: int, submissions: int) -> dict[str, list[object]]:
     (folder / "mine.py").write_text(CHECKED.format(hidden=hidden))
+    (folder / "train.py").write_text(TRAINING.format(hidden=hidden))
+    (folder / "class").mkdir()
+    for n in range(submissions):
+        (folder / "class" / f"{n}.py").write_text(SUBMISSION)
     train = ["train", "--data", folder / "train.csv", "--test", folder / "test.csv"]
     return {
         "compare": ["compare", "--network", "three-layer", "--widths", hidden],
         "check": ["check", folder / "mine.py"],
+        "check train.py": ["check", folder / "train.py"],
+        "grade": ["grade", folder / "class", "--network", "three-layer"],
         "train, gamma-theta": [*train, "--network", "gamma-theta"],
         "train, three-layer": [*train, "--out", folder / "model.npz"],
         "trace --json": ["trace", "--widths", f"784-{hidden}-10", "--json"],
@@ -57,11 +84,11 @@ def commands(folder: Path, hidden: int) -> dict[str, list[object]]:
 
 def measure(source: str, size: str, folder: Path) -> dict[str, list[float]]:
     """Return cold seconds, warm seconds and peak megabytes for each command and function."""
-    copies, hidden = SIZES[size]
+    copies, hidden, submissions = SIZES[size]
     run("-c", WRITE, source, folder, copies)
     unsized = {} if copies else {"--help": ["--help"], "compare, both networks": ["compare"]}
     results = {}
-    for name, args in (unsized | commands(folder, hidden)).items():
+    for name, args in (unsized | commands(folder, hidden, submissions)).items():
         cache = tempfile.mkdtemp(dir=folder)
         cold, warm = (run("-m", "twinprop", *args, NUMBA_CACHE_DIR=cache) for _ in range(2))
         results[f"twinprop {name}"] = [cold.seconds, warm.seconds, warm.megabytes]
