@@ -50,9 +50,11 @@ class Evaluator:
 
     def evaluate(self, move: Vector | float = 0.0) -> tuple[float, dict[str, Array]]:
         """Return the loss and a copy of the claimed gradient. Exceptions reach the caller."""
-        loss = self.loss(move)
-        claimed = self.problem.gradient(self._arrays(self._point + move))
-        return loss, {name: np.array(claimed[name]) for name in self.spans}
+        return self.loss(move), self._gradient(move)
+
+    def claim(self) -> dict[str, Array]:
+        """Return the same gradient at the point, without the loss if that can be spared."""
+        return self.evaluate()[1] if self.problem.needs_loss_first else self._gradient(0.0)
 
     def loss_near(self, move: Vector) -> float:
         return self._loss_or_nan(self._point + move)
@@ -86,6 +88,10 @@ class Evaluator:
             return self._loss_or_nan(moved)
 
         return loss
+
+    def _gradient(self, move: Vector | float) -> dict[str, Array]:
+        claimed = self.problem.gradient(self._arrays(self._point + move))
+        return {name: np.array(claimed[name]) for name in self.spans}
 
     def _loss_or_nan(self, flat: Vector) -> float:
         try:

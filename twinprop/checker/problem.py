@@ -15,8 +15,9 @@ class Problem:
 
     point: Arrays  # of float32 or float64
     loss: Callable[[Arrays], float | np.floating]
-    gradient: Callable[[Arrays], Arrays]  # always called straight after `loss` at the same point
+    gradient: Callable[[Arrays], Arrays]
     rounding: Callable[[Arrays], Arrays] | None = None  # the claim's known uncertainty at a point
     is_float32: bool = False  # whether the arithmetic is, though the point may not be
     may_be_unread: bool = True  # whether `loss` could be reading other arrays than it is given
+    needs_loss_first: bool = True  # whether `gradient` may read what `loss` has just left behind
     watched: tuple[FunctionType, ...] = ()  # library functions whose values help to find a line

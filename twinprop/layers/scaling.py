@@ -108,20 +108,25 @@ class Claims:
         names = [name for name in self.learners if name not in self.fitted]
         if not names or not (sizes := self.matching.batch_sizes()):
             return
-        # Most layers take no mean, and one measurement shows that.
         for size in sizes:
-            if all(self._is_divided(name, size) for name in names):
+            # Most layers take no mean, and the first and last array show that.
+            if not any(self._is_multiple(name, 1 / size) for name in (names[0], names[-1])):
+                continue
+            means = [name for name in names if self._is_multiple(name, 1 / size)]
+            sums = [name for name in names if self._is_multiple(name, 1)]
+            if len(means) > len(sums):
                 self.factors |= {name: self.factors[name] / size for name in names}
-                self.notes.append(
-                    f"The gradient of {listed(names)} is divided by the batch size, {size}."
+                note = f"The gradient of {listed(means)} is divided by the batch size, {size}."
+            else:
+                note = (
+                    f"If means over the batch are meant, {listed(sums)} needs dividing by {size}."
                 )
-                return
+            self.notes.append(note)
+            return
 
-    def _is_divided(self, name: str, size: int) -> bool:
+    def _is_multiple(self, name: str, expected: float) -> bool:
         factor, error = self._factor_of(name)
-        # An array with no effect has no factor, and so does not speak against the others.
-        is_unknown = math.isnan(factor) and name != self.learners[0]
-        return is_unknown or abs(factor * size - 1) <= error + APPROXIMATE
+        return abs(factor / expected - 1) <= error + APPROXIMATE
 
 
 def _without_larger_views(matching: Matching) -> list[str]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..numerics import Array, eps_of, norm, random_signs, signed, typical_size
+from ..numerics import Array, eps_of, norm, random_signs, typical_size
 from .recorder import Event, Key, Recorder
 
 MOST_WORK = 1_500_000  # values computed over all the nudged runs: about a second
@@ -34,11 +34,6 @@ class Match(NamedTuple):
     adjoint: Adjoint
     factor: float
     is_share: bool  # of one use of a value that has several
-
-
-def draw_nudge(rng: np.random.Generator, value: Array) -> Array:
-    """A random change that is far above the value's rounding, and small beside it."""
-    return np.asarray(_nudge_length(value) * signed(rng, value.shape))
 
 
 def _nudge_length(value: Array) -> float:
@@ -68,7 +63,7 @@ class Adjoints:
         wanted.sort(
             key=lambda event: (event.site.role != "result", event.site.is_load, -event.time)
         )
-        cost = 2 * (recorder.seen + sum(event.value.size for event in events) // 500) + 1
+        cost = 2 * (recorder.counts.total() + sum(event.value.size for event in events) // 500) + 1
         for event in wanted[: MOST_WORK // cost]:
             length = _nudge_length(event.value)
             nudge = np.asarray(length * random_signs(event.value.size).reshape(event.value.shape))
@@ -81,7 +76,8 @@ class Adjoints:
         self._uses = Counter(a.event.content for a in self.measured if a.is_of_use)
         self._by_size: dict[int, list[Adjoint]] = defaultdict(list)
         for adjoint in self.measured:
-            self._by_size[adjoint.event.value.size].append(adjoint)
+            if adjoint.event.is_float:
+                self._by_size[adjoint.event.value.size].append(adjoint)
         self._tables = {
             size: np.array([(a.length, a.slope, a.error) for a in same]).T
             for size, same in self._by_size.items()

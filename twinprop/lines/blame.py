@@ -1,4 +1,10 @@
-"""Find the first line of a backward pass that leaves the truth."""
+"""Name the lines that most likely hold the fault.
+
+The rule: a line comes first if a small edit to it mends the wrong arrays and spoils no right one.
+Among such lines, one that now does nothing, as dz = dh does, comes first. Next is the one after
+whose edit the most values are true gradients, and then the one with the smallest edit. Lines that
+no edit mends follow, in the order of `suspects`.
+"""
 
 import itertools
 import linecache
@@ -11,10 +17,11 @@ from ..objects.origin import is_users
 from ..objects.snapshot import ROOM, Snapshot
 from ..report.report import Report
 from ..report.values import Cause, SourceLine
-from .explain import explain, lacking_factors
+from .explain import explain
 from .instrument import functions_behind, instrumented
-from .recorder import Event, Recorder, TooLarge
-from .repairs import find_repair, find_repair_of_loss
+from .recorder import Recorder, TooLarge
+from .repairs import Repair, can_edit, find_repair, find_repair_of_loss
+from .sites import Site
 from .suspects import Rank, Ranking, Suspect
 from .trace import Trace
 
@@ -24,6 +31,7 @@ NO_SOURCE = (
 )
 TOO_LARGE = "No line is named, because the run is too large to follow: try smaller arrays."
 NO_TIME = "No line is named, because the time ran out."
+MOST_LINES, MOST_INDEX_LINES = 6, 10  # on which edits are tried
 UNREPEATABLE = (Cause.STALE, Cause.RANDOM, Cause.VALUE)
 
 
@@ -57,64 +65,78 @@ def _lines(trace: Trace, report: Report) -> tuple[SourceLine, ...] | None:
         if trace.adjoints.unmeasured:  # Then every line was taken for part of the loss.
             raise TooLarge
         return None
-    ranking = Ranking(trace, report)
-    # A true gradient that lacks an activation's slope is one fault, however many arrays it spoils.
-    shared = ranking.suspects(ranking.wrong, may_be_two=False)
-    is_one = (
-        bool(shared) and shared[0].fed == ranking.wrong and any(lacking_factors(shared[0], trace))
-    )
-    groups = [
-        found
-        for group in ([shared] if is_one else ranking.groups())
-        if (found := _group_lines(group, ranking, report))
-    ]
+    ranking, groups = Ranking(trace, report), []
+    left = ranking.wrong
+    while left:
+        lines, explained = _group_lines(left, ranking, report)
+        groups.append(lines)
+        left -= explained
     # Each group of wrong arrays has a fault of its own, so its first line comes before any second.
-    ordered = [line for row in itertools.zip_longest(*groups) for line in row if line]
-    lines: dict[tuple[str, int], SourceLine] = {}
-    for line in ordered:
-        lines.setdefault((line.file, line.number), line)
-    return tuple(lines.values())[:3]
+    unique: dict[tuple[str, int], SourceLine] = {}
+    for line in (line for row in itertools.zip_longest(*groups) for line in row if line):
+        unique.setdefault((line.file, line.number), line)
+    return tuple(unique.values())[:3]
 
 
-def _group_lines(group: list[Suspect], ranking: Ranking, report: Report) -> list[SourceLine]:
-    """Order the lines that could explain one group of wrong arrays, and explain the first."""
+def _group_lines(
+    wrong: frozenset[str], ranking: Ranking, report: Report
+) -> tuple[list[SourceLine], frozenset[str]]:
+    """Return the lines that could explain most of these arrays, and which arrays those are."""
     trace = ranking.trace
-    if not (suspects := [s for s in group if is_users(s.event.site.file)]):
-        return []
-    first, repair, in_loss = suspects[0], None, None
-    # An early update needs no trial, and nor does a lone suspect that lacks an activation's slope.
-    rivals = [suspect for suspect in suspects if suspect.rank <= Rank.MISMATCHED]
-    lacks_slope = len(rivals) == 1 and any(lacking_factors(first, trace))
-    if first.rank >= Rank.MISMATCHED and not lacks_slope:
-        repair = find_repair(trace, report, suspects, ranking.unused())
-        in_loss = find_repair_of_loss(trace)
-    if repair:
-        first = next(suspect for suspect in suspects if suspect.event is repair.event)
-    reason = explain(first, trace)
-    if repair:
-        reason += f" With `{repair.text}` in its place, the gradient comes out right."
-    elif first.rank > Rank.MISMATCHED:
-        reason = f"The evidence is weak. {reason}"
+    suspects = [s for s in ranking.suspects(wrong) if is_users(s.event.site.file)]
+    repairs: list[Repair] = []
+    in_loss = None
+    # An early update, or the first value that is not finite, needs no trial.
+    if can_edit(trace) and not (suspects and suspects[0].rank < Rank.MISMATCHED):
+        repairs = _repairs(suspects, wrong, ranking, report)
+        in_loss = find_repair_of_loss(trace) if wrong == ranking.wrong else None
 
+    by_line = {suspect.event.site: suspect for suspect in suspects}
     # A line that also feeds a right array is not worth showing without a repair.
-    others = [
-        s
-        for s in suspects
-        if s.rank < Rank.CLEARED or not ranking.fed[s.event.site] & ranking.right
-    ]
+    shown = [site for site in by_line if not ranking.fed[site] & ranking.right]
+    lines = [_source(site) for site in (*(repair.line for repair in repairs), *shown)]
+    if repairs:
+        first = by_line.get(repairs[0].line)
+        known = explain(first, trace) if first else "This line picks entries for the backward pass."
+        reason = f"{known} With `{repairs[0].text}` in its place, the gradient comes out right."
+    elif suspects and suspects[0].rank < Rank.CLEARED:
+        first = suspects[0]
+        lines.insert(0, _source(first.event.site))
+        reason = explain(first, trace)
+        if first.rank > Rank.MISMATCHED:
+            reason = f"The evidence is weak. {reason}"
+    else:
+        first, lines, reason = None, [], ""
+    if lines:
+        lines[0] = lines[0]._replace(reason=reason)
     if in_loss:
-        reason += (
-            " But the slip may be in the loss, since the two only disagree: they agree with "
-            f"`{in_loss.text}` in line {in_loss.event.site.line}."
+        reason = (
+            "The slip may be in the loss, since the two only disagree: they agree with "
+            f"`{in_loss.text}` here."
         )
-    elif not repair and first.rank == Rank.CLEARED:
-        return []
-    rest = [_source(suspect.event) for suspect in others if suspect is not first]
-    if in_loss:
-        rest.insert(1, _source(in_loss.event))
-    return [_source(first.event, reason), *rest]
+        lines.insert(1 if repairs else 0, _source(in_loss.line, reason))
+    return lines, first.fed if first and (repairs or not in_loss) else wrong
 
 
-def _source(event: Event, reason: str = "") -> SourceLine:
-    file, number = event.site.file, event.site.line
-    return SourceLine(file, number, linecache.getline(file, number).strip(), reason)
+def _repairs(
+    suspects: list[Suspect], wrong: frozenset[str], ranking: Ranking, report: Report
+) -> list[Repair]:
+    """Return a repair for each line that has one, the likeliest first."""
+    trace, repairs = ranking.trace, []
+    for suspect in suspects[:MOST_LINES]:
+        if repair := find_repair(trace, report, suspect.event.site, suspect.fed):
+            if suspect is suspects[0] and suspect.rank == Rank.MISMATCHED and not repair.growth:
+                return [repair]  # No other line could have a better case.
+            repairs.append(repair)
+    if not repairs:
+        found = (
+            find_repair(trace, report, site, wrong)
+            for site in ranking.index_lines()[:MOST_INDEX_LINES]
+        )
+        repairs = [repair for repair in found if repair]
+    idle = {suspect.event.site for suspect in suspects if trace.changes_nothing(suspect.event)}
+    return sorted(repairs, key=lambda r: (r.line not in idle, -r.truth, r.growth))
+
+
+def _source(site: Site, reason: str = "") -> SourceLine:
+    return SourceLine(site.file, site.line, linecache.getline(site.file, site.line).strip(), reason)

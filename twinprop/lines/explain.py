@@ -37,14 +37,14 @@ def explain(suspect: Suspect, trace: Trace) -> str:
     right = [
         f"`{ast.unparse(part.site.node)}`"
         for part in named
-        if any(trace.adjoints.matches(part.value))
+        if any(m.factor in (1, trace.opening) for m in trace.adjoints.matches(part.value))
     ]
     right = [name for name in dict.fromkeys(right) if name != subject]
     known = f"{listed(right)} {'are' if right[1:] else 'is'} right, but " if right else ""
     match = trace.matches[event]
     if suspect.rank == Rank.HANDED_ON:
         fault = "only hands on a value: is it the one that is meant?"
-    elif lacking := next(lacking_factors(suspect, trace), None):
+    elif lacking := next(_lacking_factors(suspect, trace), None):
         fault = lacking
     elif match and match.factor != 1:
         fault = f"is {match.factor:.3g} times the gradient of `{match.adjoint.event.site.label}`"
@@ -58,7 +58,7 @@ def explain(suspect: Suspect, trace: Trace) -> str:
     return sentence[0].upper() + sentence[1:]
 
 
-def lacking_factors(suspect: Suspect, trace: Trace) -> Iterator[str]:
+def _lacking_factors(suspect: Suspect, trace: Trace) -> Iterator[str]:
     """Look for a factor that would make the value a true gradient that no line computes."""
     value = suspect.event.value
     reached = [

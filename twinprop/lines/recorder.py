@@ -1,14 +1,15 @@
 """Watch the values that hooked code computes, and nudge chosen ones."""
 
 import copy
+import math
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
-from types import CodeType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,18 @@ from ..objects.arrays import as_floats, like
 from ..objects.origin import class_origin
 from .sites import Site
 
-Key = tuple[int, int]  # a site's number, and how often it had run before
-COPY = "__twinprop_copy__"  # the name by which an edited expression calls Recorder.copied
+type Key = tuple[int, int]  # a site's number, and how often it had run before
+type Names = dict[str, object]  # the variables that a line can see
+type Replacement = Callable[[Names, object], object]  # gives the value to use in a site's place
 MOST_VALUES, MOST_BYTES = 60_000, 2**29  # in one run
 
 
 class TooLarge(BaseException):
     """Not an Exception, so that the user's code cannot swallow it."""
+
+
+class Exhausted(BaseException):
+    """Ends a search that has used up its work, or an edited loop that would never end."""
 
 
 @dataclass(eq=False)
@@ -35,6 +41,7 @@ class Event:
     site: Site
     value: Array
     time: int
+    is_float: bool  # or else it was a mask or whole numbers, which have no gradient
 
     @cached_property
     def content(self) -> int:
@@ -45,32 +52,48 @@ class Event:
 class Recorder:
     def __init__(self) -> None:
         self.sites: list[Site] = []
-        self.seen = 0  # values in the last run, which is a measure of its cost
+        self.counts: Counter[int] = Counter()  # how often each site ran in the last run
         self._thread = threading.get_ident()
-        self._counts: Counter[int] = Counter()
         self._nudges: Mapping[Key, Array] = {}
-        self._edits: Mapping[int, CodeType] = {}
+        self._replacements: Mapping[int, Replacement] = {}
         self._events: list[Event] | None = None
         self._bytes = 0
+        self._work_left = math.inf
+
+    @contextmanager
+    def allowing(self, work: float) -> Iterator[None]:
+        """Leave the block once this many values have been computed in it."""
+        self._work_left = work
+        try:
+            with suppress(Exhausted):
+                yield
+        finally:
+            self._work_left = math.inf
+
+    def spend(self, work: int) -> None:
+        self._work_left -= work
+        if self._work_left < 0:
+            raise Exhausted
 
     def run[T](
         self,
         call: Callable[[], T],
         nudges: Mapping[Key, Array],
-        edits: Mapping[int, CodeType] | None = None,
+        replacements: Mapping[int, Replacement] = frozendict(),
     ) -> T:
-        """Make a call in which some values are nudged, and some sites have other expressions."""
-        self._counts, self._nudges, self._edits = Counter(), nudges, edits or {}
-        result = call()
-        self.seen = self._counts.total()
-        return result
+        """Make a call in which some values are nudged, and others replaced."""
+        self.counts, self._nudges, self._replacements = Counter(), nudges, replacements
+        return call()
 
     def record[T](
-        self, call: Callable[[], T], nudges: Mapping[Key, Array]
+        self,
+        call: Callable[[], T],
+        nudges: Mapping[Key, Array],
+        replacements: Mapping[int, Replacement] = frozendict(),
     ) -> tuple[T, list[Event]]:
         self._events, self._bytes = [], 0
         try:
-            return self.run(call, nudges), self._events
+            return self.run(call, nudges, replacements), self._events
         finally:
             self._events = None
 
@@ -78,13 +101,14 @@ class Recorder:
         """The hook. It returns the value that the user's code goes on with."""
         if threading.get_ident() != self._thread:  # Another thread may be using the same function.
             return value
-        key = number, self._counts[number]
-        self._counts[number] += 1
-        if number in self._edits:
+        key = number, self.counts[number]
+        self.counts[number] += 1
+        self.spend(1)
+        if number in self._replacements:
             frame = sys._getframe(1)
-            with suppress(NameError):  # In `total = total + x`, total may not exist yet.
-                names = {**frame.f_globals, **frame.f_locals, COPY: self.copied}
-                value = eval(self._edits[number], names)
+            if frame.f_back and frame.f_code.co_filename != self.sites[number].file:
+                frame = frame.f_back  # A relay lies between the line and this hook.
+            value = self._replacements[number]({**frame.f_globals, **frame.f_locals}, value)
         if key in self._nudges:
             value = self._nudged(self.sites[number], value, self._nudges[key])
         if self._events is not None:
@@ -98,34 +122,19 @@ class Recorder:
         )
         return is_container or (isinstance(function, type) and class_origin(function) == "user")
 
-    def copied(self, value: object) -> object:
-        """Return the same numbers in memory of their own, which later lines may overwrite."""
-        if (array := as_floats(value)) is None:
-            return copy.deepcopy(value)
-        return like(value)(np.array(array))
-
     def _note(self, events: list[Event], key: Key, value: object) -> None:
         site = self.sites[key[0]]
         if site.role == "whole" and events and events[-1].value.size == 1:
             return  # A copy of the array for each of its entries would cost too much.
-        if (array := self._floats(site, value)) is not None and array.size:
+        if (array := _floats(site, value)) is not None and array.size:
             self._bytes += array.nbytes
             if len(events) > MOST_VALUES or self._bytes > MOST_BYTES:
                 raise TooLarge
-            events.append(Event(key, site, np.array(array), len(events)))
-
-    def _floats(self, site: Site, value: object) -> Array | None:
-        """A gradient may come out as whole numbers or a mask, as in dz = z > 0."""
-        if (
-            isinstance(value, int | np.ndarray)
-            and site.name
-            and np.asarray(value).dtype.kind in "biu"
-        ):
-            return np.asarray(value, float) if site.is_named_as_gradient else None
-        return as_floats(value)
+            is_float = as_floats(value) is not None
+            events.append(Event(key, site, np.array(array), len(events), is_float))
 
     def _nudged(self, site: Site, value: Any, nudge: Array) -> object:
-        array = self._floats(site, value)
+        array = _floats(site, value)
         if array is None or array.shape != nudge.shape:
             return value
         if site.is_in_place and not isinstance(value, float | np.generic | list):
@@ -133,3 +142,19 @@ class Recorder:
             value += like(value)(nudge.astype(array.dtype))
             return value
         return like(value)(np.asarray(array + nudge, array.dtype))
+
+
+def copied(value: object) -> object:
+    """Return the same numbers in memory of their own, which later lines may overwrite."""
+    if (array := as_floats(value)) is None:
+        return copy.deepcopy(value)
+    return like(value)(np.array(array))
+
+
+def _floats(site: Site, value: object) -> Array | None:
+    """A gradient or a slope may come out as whole numbers or a mask, as in dz = z > 0."""
+    is_whole = isinstance(value, np.ndarray) and value.dtype.kind in "biu"
+    is_stored = isinstance(value, int) and site.name.endswith("]")
+    if site.role == "result" and (is_whole or is_stored):
+        return np.asarray(value, float)
+    return as_floats(value)

@@ -7,7 +7,6 @@ number stands for a `Site`. The hook returns the value, so the function works as
 import ast
 import builtins
 import copy
-import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
@@ -15,9 +14,7 @@ from typing import Literal
 import numpy as np
 
 HOOK = "<twinprop's hook>"  # a constant that stands for the recorder in compiled code
-GRADIENT_NAME = re.compile(r"d(?!ata|im|iff|ist|rop|en|ec|t$)\w.*|.*(grad|delta|err).*|up\w*", re.I)
 STORING_METHODS = ("append", "insert", "at", "add_", "sub_", "copy_")
-ARITHMETIC = re.compile(r"(.*\.)?(dot|matmul|einsum|outer|tensordot|multiply|divide|sum|mean)")
 Role = Literal["result", "part", "term", "whole"]
 
 
@@ -29,6 +26,7 @@ class Site:
     and a "term" is one that is added or subtracted. "Whole" is the array that a result lies in.
     """
 
+    number: int
     file: str
     line: int
     node: ast.expr
@@ -50,14 +48,17 @@ class Site:
         return isinstance(self.statement, ast.AugAssign)
 
     @property
+    def is_index(self) -> bool:
+        """Is this the range of a loop, or a mask that picks the entries to assign to?"""
+        return isinstance(self.statement, ast.Subscript | ast.For)
+
+    @property
     def is_in_place(self) -> bool:
         """Is this result written into an array that other variables may hold too?"""
         return self.role == "result" and (self.is_update or _out(self.node) is not None)
 
     @property
     def is_arithmetic(self) -> bool:
-        if isinstance(self.node, ast.Call):
-            return bool(ARITHMETIC.fullmatch(ast.unparse(self.node.func)))
         return self.is_update or isinstance(self.node, ast.BinOp | ast.UnaryOp)
 
     @property
@@ -71,31 +72,6 @@ class Site:
             if path[0] not in ("np", "numpy")
             and not hasattr(np.ndarray if path[1:] else builtins, path[-1])
         }
-
-    @property
-    def is_named_as_gradient(self) -> bool:
-        return bool(GRADIENT_NAME.fullmatch(self.name.removeprefix("self.")))
-
-    @property
-    def renames(self) -> bool:
-        """Is this a = b, or the return of an argument as it came?"""
-        if isinstance(self.statement, ast.Return):
-            return self._is_argument
-        is_plain = isinstance(self.node, ast.Name) and not self.is_update and bool(self.scope)
-        return is_plain and self.name.isidentifier()
-
-    @property
-    def stores_argument(self) -> bool:
-        """Is this grads[name] = value, in a method that is given both?"""
-        return self.name.endswith("]") and not self.is_update and self._is_argument
-
-    @property
-    def _is_argument(self) -> bool:
-        if not isinstance(self.node, ast.Name) or self.scope is None:
-            return False
-        names = (n for n in ast.walk(self.scope) if isinstance(n, ast.Name))
-        stored = [n.id for n in names if isinstance(n.ctx, ast.Store)]
-        return self.node.id in {a.arg for a in self.scope.args.args}.difference(stored)
 
     @property
     def label(self) -> str:
@@ -129,9 +105,18 @@ class Rewriter(ast.NodeTransformer):
             return self.generic_visit(node)
         target = node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", None)
         node.value = self._results(node.value, node, target)
+        if isinstance(target, ast.Subscript) and isinstance(target.slice, ast.Compare):
+            target.slice = self._hooked(target.slice, self._site(target.slice, "result", target))
         return node
 
     visit_AnnAssign = visit_Return = visit_Assign
+
+    def visit_For(self, node: ast.For) -> ast.AST:
+        """A slip may lie in the range of a loop."""
+        self.generic_visit(node)
+        if self._scope and isinstance(node.iter, ast.Call):
+            node.iter = self._hooked(node.iter, self._site(node.iter, "result", node))
+        return node
 
     def visit_NamedExpr(self, node: ast.NamedExpr) -> ast.AST:
         if self._scope:
@@ -273,6 +258,7 @@ class Rewriter(ast.NodeTransformer):
     ) -> Site:
         self.sites.append(
             Site(
+                len(self.sites),
                 self.file,
                 node.lineno,
                 copy.deepcopy(node),
@@ -287,11 +273,10 @@ class Rewriter(ast.NodeTransformer):
         return self.sites[-1]
 
     def _hooked(self, node: ast.expr, site: Site) -> ast.expr:
-        number = next(n for n in range(len(self.sites) - 1, -1, -1) if self.sites[n] is site)
-        if number in self.skipped:
+        if site.number in self.skipped:
             return node
         see = ast.Attribute(ast.Constant(HOOK), "see", ast.Load())
-        return ast.copy_location(ast.Call(see, [ast.Constant(number), node], []), node)
+        return ast.copy_location(ast.Call(see, [ast.Constant(site.number), node], []), node)
 
 
 def span(node: ast.expr) -> tuple[int | None, ...]:

@@ -6,7 +6,7 @@ or local slope, that feeds the wrong arrays, and that feeds nothing right.
 
 import ast
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -50,8 +50,6 @@ class Ranking:
             for site, events in trace.results.items()
             if self.fed[site] & self.right and (match := trace.matches[events[0]])
         }
-        # This is the multiple with which the backward pass opens.
-        self.opening = next((m.factor for m in trace.matches.values() if m), 1.0)
         gradients = [event for event in trace.parts if self._is_true(event)]
         self.true = set(gradients)
         # If the upstream gradient is left out, the slope that it belongs to is never multiplied.
@@ -63,14 +61,7 @@ class Ranking:
         }
         self._rank = functools.cache(self._rank_of)
 
-    def groups(self) -> Iterator[list[Suspect]]:
-        """Yield the suspects for the largest group of wrong arrays, and so on for the rest."""
-        left = self.wrong
-        while left and (suspects := self.suspects(left, may_be_two=True)):
-            yield suspects
-            left -= suspects[0].fed
-
-    def suspects(self, wrong: frozenset[str], may_be_two: bool) -> list[Suspect]:
+    def suspects(self, wrong: frozenset[str]) -> list[Suspect]:
         """Return the lines that feed the most of these wrong arrays, the likeliest first."""
         found = []
         for site, events in self.trace.results.items():
@@ -82,9 +73,7 @@ class Ranking:
         # Lines that only store or zero the gradients affect every array, so they are not counted.
         computing = [s for s in found if s.rank != Rank.HANDED_ON]
         # Two faults may lie behind a line that feeds both, if its value is exactly a true gradient.
-        doubted = [
-            s for s in computing if not (may_be_two and self._is_exact(s.event))
-        ] or computing
+        doubted = [s for s in computing if not self._is_exact(s.event)] or computing
         most = max((len(s.fed) for s in doubted), default=0)
         found = [s for s in found if len(s.fed) >= most or s.rank == Rank.EARLY_UPDATE]
         return sorted(found, key=self._likelihood)
@@ -99,10 +88,22 @@ class Ranking:
         is_unlikely = site in self.trace.in_loss or (site.is_load and not site.name)
         return suspect.rank, is_unlikely and suspect.rank > Rank.MISMATCHED, suspect.order
 
-    def unused(self) -> list[Event]:
-        """Return a value from each line of the backward pass that leads to no gradient at all."""
-        dead = (events for site, events in self.trace.results.items() if not self.fed[site])
-        return [events[0] for events in dead if events[0].site.name]
+    def index_lines(self) -> list[Site]:
+        """Return the lines of the backward pass that no nudge can judge: indices, sizes and masks.
+
+        Those that only look up a size or a setting are left out.
+        """
+        trace = self.trace
+        scopes = {site.scope for site, fed in self.fed.items() if fed}
+        ran = (trace.recorder.sites[number] for number in trace.rounds)
+        return [
+            site
+            for site in ran
+            if site.role == "result"
+            and site.scope in scopes
+            and (site.name or site.is_index)  # What a line prints or saves is never edited.
+            and not (site in trace.live or self.fed.get(site) or _is_lookup(site))
+        ]
 
     def _rank_of(self, site: Site) -> tuple[Rank, float, Event]:
         events, fed = self.trace.results[site], self.fed[site]
@@ -132,26 +133,34 @@ class Ranking:
             return True
         # In a long loop some value fits some multiple by chance, but a real one is there at once.
         in_first_round = trace.matches[trace.results[event.site][0]]
-        if match.factor not in (self.opening, in_first_round and in_first_round.factor):
+        if match.factor not in (trace.opening, in_first_round and in_first_round.factor):
             return False
         return self._is_convention(match.factor)
 
     def _is_convention(self, multiple: float) -> bool:
         """Is a multiple that no right array clears still the author's intent, and not the fault?"""
+        trace = self.trace
         if self.causes == {Cause.SCALE}:
             return False
         if self.causes == {Cause.SIGN}:
             # The lines before the slip have the right sign, and the size that the pass opened with.
-            return multiple == abs(self.opening) and -multiple not in self.harmless
-        return multiple * self.opening > 0
+            return multiple == abs(trace.opening) and -multiple not in self.harmless
+        return multiple * trace.opening > 0
 
     def _early_update(self, events: Sequence[Event], fed: frozenset[str]) -> Event | None:
         """Find w -= ... or w = w - ..., where w is a parameter that feeds another's gradient."""
         point = self.trace.evaluator.problem.point
         for event in events[:8]:
-            if event.site.is_update or isinstance(event.site.node, ast.BinOp):
+            if event.site.is_arithmetic and not self.trace.is_handed_on(event):
                 for old in self.trace.terms(event)[:1]:
                     own = {n for n in fed if old.value.any() and np.isin(old.value, point[n]).all()}
                     if own and self.trace.influence([event])[0] & self.wrong - own:
                         return event
         return None
+
+
+def _is_lookup(site: Site) -> bool:
+    """Is this a line such as n = len(x), or stride = self.stride?"""
+    has_arithmetic = any(isinstance(node, ast.BinOp) for node in ast.walk(site.node))
+    is_fetch = isinstance(site.node, ast.Call | ast.Attribute | ast.Subscript)
+    return bool(site.name) and is_fetch and not has_arithmetic

@@ -1,23 +1,30 @@
 """One watched run of the loss and one of the gradient, with what is known of each value."""
 
 import ast
+import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from ..checker.check import measure_along
 from ..checker.evaluator import Evaluator
-from ..numerics import Array, Arrays, differ, eps_of, random_signs
-from .adjoints import Adjoints, Match, draw_nudge
-from .recorder import Event, Key, Recorder
-from .sites import Site
+from ..numerics import Array, Arrays, differ, eps_of, random_signs, signed, typical_size
+from ..objects.origin import is_users
+from .adjoints import Adjoints, Match
+from .recorder import Event, Key, Recorder, Replacement
+from .sites import Site, span
+
+NUDGE = 0.01  # of a value, to see what it feeds. This much survives a cast to float32.
 
 
 class Trace:
     def __init__(self, evaluator: Evaluator, recorder: Recorder) -> None:
         self.evaluator, self.recorder = evaluator, recorder
-        (_, self.claimed), self.events = recorder.record(evaluator.evaluate, {})
+        self.claimed, self.events = recorder.record(evaluator.claim, {})
+        self.rounds = recorder.counts  # how often each site runs
+        # Work is counted in values, and a large array counts as several.
+        self.bulk = sum(event.value.size for event in self.events) // 500
         centre, seen = recorder.record(evaluator.loss, {})
         # One function may go on from the loss to its gradient, which is no part of this pass.
         ends = (e.time for e in seen if centre and e.value.size == 1 and e.value.item() == centre)
@@ -26,8 +33,18 @@ class Trace:
 
         # A line that the loss depends on is right by definition.
         live = [adjoint.event for adjoint in self.adjoints.measured] + self.adjoints.unmeasured
-        lines = {event.site.result or event.site for event in live}
+        self.live = lines = {event.site for event in live if event.site.role == "result"}
         self.in_loss = {event.site for event in self.forward}
+        self.loss_lines = [
+            *{
+                event.site: None
+                for before, event in itertools.pairwise(self.forward)
+                # A line that only passes a value on is not its source.
+                if event.site in lines
+                and is_users(event.site.file)
+                and before.content != event.content
+            }
+        ]
         self._forward = {
             _rounded(e.value) for e in self.forward if (e.site.result or e.site) in lines
         }
@@ -55,6 +72,8 @@ class Trace:
                 waiting[line].append(event)
         self._slopes: dict[str, tuple[float, float]] = {}
         self.matches = {event: self._match(event) for event in self.parts}
+        # This is the multiple of a true gradient with which the backward pass opens.
+        self.opening = next((match.factor for match in self.matches.values() if match), 1.0)
 
     def _is_computed_argument(self, event: Event) -> bool:
         """In backward(dh + later, cache), the sum is a result, since another function gets it."""
@@ -85,6 +104,22 @@ class Trace:
             slope = self.recorder.run(lambda: measure_along(problem, name, direction), {})
             self._slopes[name] = slope
         return direction, *self._slopes[name]
+
+    def expression(self, line: Site) -> Site:
+        """Return what a line computes: for x += y, that is y."""
+        if not isinstance(line.statement, ast.AugAssign):
+            return line
+        parts = (site for site in self.recorder.sites if site.result is line)
+        return next((s for s in parts if span(s.node) == span(line.statement.value)), line)
+
+    def truth_after(self, replacements: Mapping[int, Replacement]) -> int:
+        """Score an edit: 1 for each line that is then a multiple of a true gradient, and 2 if it
+        is that gradient itself.
+        """
+        _, events = self.recorder.record(self.evaluator.claim, {}, replacements)
+        last = {event.site: event.value for event in events if event.site in self.results}
+        factors = [{match.factor for match in self.adjoints.matches(v)} for v in last.values()]
+        return sum(2 if found & {1, self.opening} else 1 for found in factors if found)
 
     def terms(self, event: Event) -> list[Event]:
         return [part for part in self.parts[event] if part.site.role == "term"]
@@ -123,77 +158,42 @@ class Trace:
         return not event.site.name or self._multiplied.get(event.content, -1) >= event.time
 
     def changes_nothing(self, event: Event) -> bool:
-        """Is this dz = dh, or a backward pass that returns what it was given?"""
+        """Is a line's value just that of one of its factors, as in dz = dh?"""
         site = event.site
-        if isinstance(site.node, ast.BinOp):
-            factors = (p for p in self.parts[event] if p.site.is_load and p.site.role == "part")
-            return any(part.content == event.content for part in factors)
-        return site.renames
+        if isinstance(site.node, ast.Name) and not site.is_update:
+            return site.name.isidentifier()
+        factors = (p for p in self.parts[event] if p.site.is_load and p.site.role == "part")
+        return site.is_arithmetic and any(part.content == event.content for part in factors)
 
     def is_handed_on(self, event: Event) -> bool:
-        """Does this line only move a value about, so that it can hardly hold a wrong formula?
+        """Does this line make no new numbers, so that it can hardly hold a wrong formula?
 
-        There are three kinds: a start from zero, a forward value that is fetched or computed
-        again, and a backward value that is passed on as it came.
+        It may store, cut, pad or reshape a value, or compute one of the forward pass again.
         """
-        if event.site.is_update:
+        site = event.site
+        erases = site.name.endswith("]") and isinstance(site.node, ast.Constant)  # dz[z < 0] = 0
+        if site.is_update or erases:
             return False
-        if self._is_converted(event):
+        if event.value.any() and _rounded(event.value) in self._forward:
             return True
-        if not event.value.any():
-            return self._starts_a_sum(event)
-        if _rounded(event.value) in self._forward:
-            return not self._is_used_as_gradient(event)
-        return self._is_passed_on(event)
-
-    def _is_converted(self, event: Event) -> bool:
-        """Does a call such as dx.astype(float) or np.array(dx) give its one operand back?"""
-        operands = [part for part in self.parts[event] if part.site.is_load]
-        if not isinstance(event.site.node, ast.Call) or len(operands) != 1:
+        if site.is_arithmetic or self.changes_nothing(event) or isinstance(site.node, ast.Compare):
             return False
-        return _rounded(operands[0].value) == _rounded(event.value) and event.value.size > 1
-
-    def _starts_a_sum(self, event: Event) -> bool:
-        """Zeros are a start, unless they erase entries, as dW[0] = 0 does, or were computed."""
-        site = event.site
-        erases = site.name.endswith("]") and isinstance(site.node, ast.Constant)
-        return not erases and not isinstance(site.node, ast.BinOp)
-
-    def _is_used_as_gradient(self, event: Event) -> bool:
-        """Does a forward value stand where a gradient belongs, as in dz = h or return h?"""
-        site = event.site
-        if site.is_named_as_gradient:
-            # dz = p only prepares the dz -= y that follows it.
-            later = self.events[event.time :]
-            return not any(
-                e.site.statement is not site.statement
-                and e.site.is_update
-                and e.site.name.partition("[")[0] == site.name
-                for e in later
-            )
-        if site.name or site in self.in_loss:
-            return False
-        return site.is_load or self.changes_nothing(event)
-
-    def _is_passed_on(self, event: Event) -> bool:
-        """Is this a value that is returned or stored, or the result of a call that we also saw?"""
-        site = event.site
-        if site.renames:  # dz = dh may lack a factor.
-            return False
-        if site.stores_argument or (site.is_load and (site in self.in_loss or not site.name)):
+        if site.is_load:
             return True
-        before = self.events[event.time - 1]
-        was_returned = before.site.role == "result" and before.content == event.content
-        return isinstance(site.node, ast.Call) and was_returned
+        # What a call returns was seen just before, if the function is the user's own.
+        sources = [*self.parts[event], self.events[event.time - 1]]
+        return _is_among(
+            event.value, [e.value for e in sources if e.site.is_load or e.site.role == "result"]
+        )
 
     def influence(
         self, events: Sequence[Event], watch: bool = False
     ) -> tuple[frozenset[str], set[Key]]:
         """Nudge these values. Return the arrays that change and, if asked, the results that do."""
-        rng, run = np.random.default_rng(0), self.evaluator.evaluate
-        nudges = {event.key: draw_nudge(rng, event.value) for event in events}
+        rng, run = np.random.default_rng(0), self.evaluator.claim
+        nudges = {e.key: NUDGE * typical_size(e.value) * signed(rng, e.value.shape) for e in events}
         try:
-            (_, claimed), seen = (
+            claimed, seen = (
                 self.recorder.record(run, nudges) if watch else (self.recorder.run(run, nudges), [])
             )
         except Exception:
@@ -210,9 +210,16 @@ def _rounded(value: Array) -> int:
     return hash(value.astype(np.float32).tobytes())
 
 
+def _is_among(value: Array, sources: list[Array]) -> bool:
+    """Is each of some entries 0, 1, or an entry of one of the sources?"""
+    sample = value.flat[:: value.size // 16 + 1].astype(np.float32)
+    known = np.concatenate([[0, 1], *sources], axis=None, dtype=np.float32, casting="unsafe")
+    return all((known == entry).any() for entry in sample)
+
+
 def changed(before: Arrays, after: Arrays) -> frozenset[str]:
     """Name the arrays that differ by more than rounding."""
-    # A nudge is eps^(1/3) of one value, so a much smaller change than usual must count.
+    # A nudged value may be one of a great many, so a much smaller change than usual must count.
     return frozenset(
         name
         for name, old in before.items()

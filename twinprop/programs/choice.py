@@ -29,7 +29,7 @@ def choose(study: Study, claims: Slopes) -> Choice | None:
     )
 
     # An own number counts if it is a usual loss of the same outputs, or if the update follows it.
-    own: list[Choice] = []
+    own: dict[Loss, Choice] = {}
     penalised: list[Choice] = []
     rivals = [u for u in usual if implied and u.shares_outputs(implied)]
     rivals.sort(key=lambda u: fits[u].score, reverse=True)
@@ -43,19 +43,25 @@ def choose(study: Study, claims: Slopes) -> Choice | None:
             sign = 1 if like.rate > 0 else -1
             penalised.append(Choice(loss, sign, fitted(claims, loss, may_decay=False), True))
         elif kind:
-            own.append(Choice(kind, 1, fits[kind], True))
+            own[loss] = Choice(kind, 1, fits[kind], True)
         elif fits[loss].rates and not study.feeds_update(loss.site, loss.first):
             sign = 1 if loss.value > 0 or (loss.is_named and fits[loss].rate > 0) else -1
             if loss.is_named or sign * fits[loss].rate > 0:
-                own.append(Choice(loss, sign, fits[loss], True))
+                own[loss] = Choice(loss, sign, fits[loss], True)
+
+    named = [loss for loss in reversed(study.losses) if loss.is_named and loss.value > 0]
+    if not any(found.rates for found in fits.values()):
+        # With no fit to choose by, one time step's loss must not pass for the whole.
+        parts = study.parts_among(list(dict.fromkeys([*own, *named])))
+        own = {loss: choice for loss, choice in own.items() if loss not in parts}
+        named = [loss for loss in named if loss not in parts]
 
     if own or penalised:
         choice = max(
-            reversed(penalised or own),
+            reversed(penalised or list(own.values())),
             key=lambda c: (c.fit.score, not c.fit.has_decay, c.loss.outputs is not None),
         )
     else:
-        named = [loss for loss in reversed(study.losses) if loss.is_named and loss.value > 0]
         named = [loss for loss in named if not study.feeds_update(loss.site, loss.first)]
         entropies = [loss for loss in named if study.is_cross_entropy(loss)]
         guesses = [implied] if implied and fits[implied].rates else entropies or [*usual, *named]

@@ -76,7 +76,8 @@ def _fullness(update: Update, watcher: Watcher) -> tuple[int, ...]:
     }
     ran = watcher.survey(update.step, {**update.wiped, **point})
     moved = sum(bool(claim.any()) for claim in update.read_claim(point).values())
-    numbers = {site for site, values in ran.items() if len(values) == values[0].size == 1}
+    singles = {site: made[0].item() for site, made in ran.items() if len(made) == made[0].size == 1}
+    numbers = {site for site, value in singles.items() if not value.is_integer()}
     losses = sum(is_named(watcher.sites[site]) or site in numbers for site in ran)
     errors = sum(one.sign < 0 and one.result in ran for one in watcher.sums)
     return len(update.squares), len(update.start) + moved, losses + errors, -len(ran)
@@ -134,6 +135,7 @@ class Case:
             lambda point: self._scaled(study.update.rounding(point)),
             is_float32=study.step.eps > 1e-10,
             may_be_unread=False,
+            needs_loss_first=False,
         )
         # The rate was measured too, and a gap that its own error explains is none.
         tolerance = max(guard.options.tolerance or TOLERANCE, UNSURE_RATE * choice.fit.leftover)
@@ -144,15 +146,19 @@ class Case:
         self._deadline = time.monotonic() + self._patience / 2
         return conclude(reading, guard)
 
-    def _loss(self, point: Arrays) -> float:
+    def _keep_time(self) -> None:
         if time.monotonic() > self._deadline:
             raise OutOfTime
+
+    def _loss(self, point: Arrays) -> float:
+        self._keep_time()
         return self.choice.sign * self.study.loss(self.choice.loss, point)
 
     def _scaled(self, arrays: Arrays) -> Arrays:
         return {n: np.asarray(a / (self.rate * self.shares[n])) for n, a in arrays.items()}
 
     def _gradient(self, point: Arrays) -> Arrays:
+        self._keep_time()
         claim, decays = self.study.claim(point), self.choice.fit.decays
         return self._scaled(
             {n: claim[n] - decays.get(n, 0) * self.shares[n] * point[n] for n in point}

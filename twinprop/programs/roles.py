@@ -209,7 +209,8 @@ class Trial:
             return True
         if any(self.point[n].size != size for n in reach[name]):
             return False
-        if size > 1 and not self._acts_entrywise(name, other):
+        # A memory acts on its own entry alone. A saturated weight reaches few others, but some.
+        if not (self._acts_entrywise(name, other) if size > 1 else reach[name] == {other}):
             return False
         if reach[name] < (reach[other] | {other}) - {name}:
             return True

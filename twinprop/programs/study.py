@@ -165,6 +165,25 @@ class Study:
             return True
         return not self._is_claim(nudged, self.point)
 
+    def parts_among(self, losses: list[Loss]) -> set[Loss]:
+        """Return the losses that are added up to make another."""
+        wanted = set().union(*(loss.sites for loss in losses))
+        start = {**self.update.wiped, **self.point}
+
+        def values(edits: Edits) -> Vector:
+            edits = {**self.writes.muted, **edits}
+            return values_of(losses, self.watcher.record(self.step, start, wanted, edits))
+
+        plain = values({})
+        moved = np.array([values({loss.site: lambda v: v + 1e-3}) != plain for loss in losses])
+        # A total that several others feed, which do not feed each other, is made of those parts.
+        parts: set[Loss] = set()
+        for total in range(len(losses)):
+            feeders = [n for n in np.flatnonzero(moved[:, total]) if n != total]
+            if any(not (moved[m, n] or moved[n, m]) for m in feeders for n in feeders):
+                parts.update(losses[n] for n in feeders)
+        return parts
+
     def _is_claim(self, claim: Arrays, point: Arrays) -> bool:
         """A claim is a small difference of parameters, so it has far fewer sound digits."""
         return are_equal(claim.values(), self.claim(point).values(), EPS**0.6)

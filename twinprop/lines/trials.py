@@ -1,0 +1,124 @@
+"""Make edits runnable, and sift them in the line's own frame, which is far cheaper than a run."""
+
+import functools
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from types import CodeType
+
+import numpy as np
+
+from ..objects.arrays import as_array
+from . import edits
+from .edits import Edit, Kind
+from .recorder import Names, Replacement, copied
+from .sites import Site
+from .trace import Trace
+
+MOST_OF_A_KIND = 50  # edits that get a whole run
+COPY = "__twinprop_copy__"  # the name by which an edited expression calls `copied`
+PRIVATE = re.compile(r"\b__\w+\b(?<!__)")  # In class Tanh, __h is short for _Tanh__h.
+
+
+class Trial:
+    """One edit to one expression, which the recorder can run in place of the user's."""
+
+    def __init__(self, site: Site, edit: Edit) -> None:
+        self.site, self.edit = site, edit
+
+    @property
+    def replacements(self) -> dict[int, Replacement]:
+        return {self.site.number: self.value}
+
+    def value(self, names: Names, usual: object) -> object:
+        try:
+            return eval(self._code, {**names, COPY: copied})
+        except NameError:  # In `total = total + x`, total does not exist at first.
+            return usual
+
+    @functools.cached_property
+    def _code(self) -> CodeType:
+        # If `d = p` became `d = y`, a later `d -= y` would zero the user's labels. So what we put
+        # into their code is always a copy, and so is an item that another index now picks.
+        text = Edit(self.edit.old, f"{COPY}({self.edit.new})").applied_to(self.site.node)
+        return _compiled(f"{COPY}({text})" if self.site.is_load else text, self.site)
+
+
+def promising(trace: Trace, site: Site) -> Iterator[Trial]:
+    """Yield the edits that are worth a whole run. Each kind is listed only when it is needed."""
+    seen: set[object] = set()
+    others = trace.recorder.sites
+    simple = (*edits.namesakes(site, others), *edits.opposites(site), *edits.corrections(site))
+    yield from _sifted(trace, site, simple, seen)
+    kinds = _kinds(trace, site)
+    yield from _sifted(trace, site, edits.substitutions(site, kinds), seen)
+    # What the forward pass stores may be the wrong thing, but it hardly lacks a factor.
+    if not (site.is_load and site in trace.in_loss and trace.evaluator.problem.needs_loss_first):
+        yield from _sifted(trace, site, edits.insertions(site, kinds), seen)
+
+
+def _sifted(trace: Trace, site: Site, found: Iterable[Edit], seen: set[object]) -> list[Trial]:
+    """Drop the edits that fail or give values already `seen`. Put true gradients first."""
+    results: dict[Trial, list[object]] = {Trial(site, edit): [] for edit in found}
+    usual: list[object] = []
+    true: set[Trial] = set()
+
+    def look(names: Names, value: object) -> None:
+        usual.append(_fingerprint(value))
+        for trial in list(results):
+            try:
+                new = as_array(result := trial.value(names, value))
+            except Exception:
+                del results[trial]
+                continue
+            results[trial].append(_fingerprint(result))
+            is_new = new is not None and results[trial][-1] != usual[-1]
+            if is_new and any(trace.adjoints.matches(np.asarray(new, float))):
+                true.add(trial)
+
+    _visit(trace, site, look)
+    seen.add(tuple(usual))
+    trials = []
+    for trial, values in results.items():
+        if tuple(values) not in seen:
+            seen.add(tuple(values))
+            trials.append(trial)
+    return sorted(trials, key=lambda trial: trial not in true)[:MOST_OF_A_KIND]
+
+
+def _kinds(trace: Trace, site: Site) -> dict[str, Kind]:
+    """Return the variables that hold numbers when the line runs."""
+    kinds, texts = {}, edits.variables_near(site, trace.recorder.sites)
+
+    def look(names: Names, value: object) -> None:
+        for text in texts:
+            with suppress(Exception):  # Many belong to other functions.
+                variable = eval(_compiled(text, site), names)
+                if not isinstance(variable, tuple) and (array := as_array(variable)) is not None:
+                    kinds[text] = Kind(array.shape, array.dtype.kind in "iu")
+
+    _visit(trace, site, look)
+    return kinds
+
+
+def _visit(trace: Trace, site: Site, look: Callable[[Names, object], None]) -> None:
+    """Run the code, and `look` at a line's frame in the first, middle and last of its rounds."""
+    total, rounds = trace.rounds[site.number], itertools.count()
+
+    def visit(names: Names, value: object) -> object:
+        if next(rounds) in (0, total // 2, total - 1):
+            look(names, value)
+        return value
+
+    with suppress(Exception):  # An edit may call a function that upsets the rest of this run.
+        trace.recorder.run(trace.evaluator.claim, {}, {site.number: visit})
+
+
+def _fingerprint(value: object) -> object:
+    array = as_array(value)
+    return repr(value) if array is None else (array.shape, hash(array.astype(float).tobytes()))
+
+
+def _compiled(text: str, site: Site) -> CodeType:
+    return compile(PRIVATE.sub(rf"_{site.class_name.lstrip('_')}\g<0>", text), "<repair>", "eval")
