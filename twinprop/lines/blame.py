@@ -26,9 +26,10 @@ from .suspects import Rank, Ranking, Suspect
 from .trace import Trace
 
 NO_SOURCE = (
-    "No line is named, because the code is compiled or has no source. Run it as plain Python from "
-    "a file or a notebook: for a jitclass, with NUMBA_DISABLE_JIT=1."
+    "No line is named, because none was seen to compute the gradient. Code that is compiled or has "
+    "no source cannot be followed: for a jitclass, set NUMBA_DISABLE_JIT=1."
 )
+NO_EVIDENCE = "No line is named, because the evidence points at none."
 TOO_LARGE = "No line is named, because the run is too large to follow: try smaller arrays."
 NO_TIME = "No line is named, because the time ran out."
 MOST_LINES, MOST_INDEX_LINES = 6, 10  # on which edits are tried
@@ -48,7 +49,7 @@ def name_lines(problem: Problem, report: Report, budget: Budget) -> Report:
         snapshot = Snapshot(*functions, room=ROOM)
         try:
             with instrumented([*functions, *problem.watched], recorder, recorder.sites):
-                lines = _lines(Trace(evaluator, recorder), report)
+                lines = _lines(trace := Trace(evaluator, recorder), report)
         finally:
             snapshot.restore()
     except OutOfTime:
@@ -57,14 +58,15 @@ def name_lines(problem: Problem, report: Report, budget: Budget) -> Report:
         return report.noting(TOO_LARGE)
     except Exception as error:  # The verdict stands, whoever is at fault here.
         return report.noting(f"No line is named, because the search for it raised {error!r}.")
-    return report.noting(NO_SOURCE) if lines is None else replace(report, lines=lines)
+    if lines:
+        return replace(report, lines=lines)
+    if trace.results:
+        return report.noting(NO_EVIDENCE)
+    # A value that there was no time to measure is taken for part of the loss.
+    return report.noting(TOO_LARGE if trace.adjoints.unmeasured else NO_SOURCE)
 
 
-def _lines(trace: Trace, report: Report) -> tuple[SourceLine, ...] | None:
-    if trace.is_opaque:
-        if trace.adjoints.unmeasured:  # Then every line was taken for part of the loss.
-            raise TooLarge
-        return None
+def _lines(trace: Trace, report: Report) -> tuple[SourceLine, ...]:
     ranking, groups = Ranking(trace, report), []
     left = ranking.wrong
     while left:
@@ -123,18 +125,19 @@ def _repairs(
 ) -> list[Repair]:
     """Return a repair for each line that has one, the likeliest first."""
     trace, repairs = ranking.trace, []
+    idle = [s.event.site for s in suspects[:MOST_LINES] if trace.changes_nothing(s.event)]
     for suspect in suspects[:MOST_LINES]:
         if repair := find_repair(trace, report, suspect.event.site, suspect.fed):
-            if suspect is suspects[0] and suspect.rank == Rank.MISMATCHED and not repair.growth:
-                return [repair]  # No other line could have a better case.
             repairs.append(repair)
+            is_plain = suspect is suspects[0] and suspect.rank == Rank.MISMATCHED
+            if is_plain and not repair.growth and not idle:
+                break  # No other line could have a better case.
     if not repairs:
         found = (
             find_repair(trace, report, site, wrong)
             for site in ranking.index_lines()[:MOST_INDEX_LINES]
         )
         repairs = [repair for repair in found if repair]
-    idle = {suspect.event.site for suspect in suspects if trace.changes_nothing(suspect.event)}
     return sorted(repairs, key=lambda r: (r.line not in idle, -r.truth, r.growth))
 
 

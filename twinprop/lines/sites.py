@@ -5,13 +5,10 @@ number stands for a `Site`. The hook returns the value, so the function works as
 """
 
 import ast
-import builtins
 import copy
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
-
-import numpy as np
 
 HOOK = "<twinprop's hook>"  # a constant that stands for the recorder in compiled code
 STORING_METHODS = ("append", "insert", "at", "add_", "sub_", "copy_")
@@ -60,18 +57,6 @@ class Site:
     @property
     def is_arithmetic(self) -> bool:
         return self.is_update or isinstance(self.node, ast.BinOp | ast.UnaryOp)
-
-    @property
-    def callees(self) -> set[str]:
-        """The names of what its function calls, but for Python's and NumPy's own."""
-        nodes = ast.walk(self.scope or self.node)
-        called = (ast.unparse(node.func).split(".") for node in nodes if isinstance(node, ast.Call))
-        return {
-            path[-1]
-            for path in called
-            if path[0] not in ("np", "numpy")
-            and not hasattr(np.ndarray if path[1:] else builtins, path[-1])
-        }
 
     @property
     def label(self) -> str:

@@ -87,15 +87,6 @@ class Trace:
         after = next((site for site in later if site.result is not event.site.result), event.site)
         return is_argument and after.scope is not event.site.scope
 
-    @property
-    def is_opaque(self) -> bool:
-        """Did the backward pass do all its arithmetic out of sight?"""
-        sites = {part.site for event, parts in self.parts.items() for part in (event, *parts)}
-        if any(site.is_arithmetic for site in sites):
-            return False
-        seen = {site.scope.name for site in self.recorder.sites if site.scope}
-        return not sites or any(site.callees - seen for site in sites - self.in_loss)
-
     def slope_of(self, name: str) -> tuple[Array, float, float]:
         """Return a random direction in an array, with the true slope along it and its error bar."""
         problem = self.evaluator.problem
