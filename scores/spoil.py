@@ -43,6 +43,7 @@ TESTS = [
     "checker/test_causes.py",
     "checker/test_budget.py",
     "equivalence",
+    "programs/test_thresholds.py",
     "checker/test_verdicts.py",
     "checker/test_ordinary_code.py",
     "programs",

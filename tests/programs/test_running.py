@@ -1,7 +1,9 @@
 """A program is run without harm, and one that cannot be checked is told why."""
 
+import contextlib
 import json
 import re
+import sqlite3
 
 import numpy as np
 import pytest
@@ -98,3 +100,19 @@ def test_params_loss_and_grad_are_checked_as_they_stand(run, tmp_path):
         "params, loss, grad = 1.0, abs, lambda p: 2.0\n" + XOR.replace("10**9", "5")
     )
     assert run("check", tmp_path / "a.py")[0] == 1
+
+
+def test_a_database_stays_as_it_was(tmp_path):
+    file = tmp_path / "log.db"
+    with contextlib.closing(sqlite3.connect(file)) as database:
+        database.execute("create table runs (n)")
+    before = file.read_bytes()
+    log = f"import sqlite3\nlog = sqlite3.connect({str(file)!r})\n"
+    assert check(tmp_path, log + "log.execute('drop table runs')\nlog.close()\n" + XOR)
+    assert file.read_bytes() == before
+
+
+def test_our_own_failure_is_not_blamed_on_a_missing_loop(tmp_path, monkeypatch):
+    monkeypatch.setattr("twinprop.programs.check.judge", None)
+    with pytest.raises(InputError, match="may train, but studying it raised TypeError"):
+        check(tmp_path, spoiled(XOR, "10**9", "5"))

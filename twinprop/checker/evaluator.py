@@ -1,5 +1,6 @@
 """Evaluate a problem near its point. All the arrays are seen as one flat vector."""
 
+import functools
 import math
 
 import numpy as np
@@ -27,10 +28,13 @@ class Evaluator:
         self.x = np.nan_to_num(self._point, posinf=0, neginf=0) if self.held.size else self._point
         self.is_float32 = problem.is_float32 or any(a.dtype == np.float32 for _, a in arrays)
 
-        # An entry's scale is its own size, unless that is small beside its array's.
-        self.scale = np.abs(self.x)
+    @functools.cached_property
+    def scale(self) -> Vector:
+        """An entry's scale is its own size, unless that is small beside its array's."""
+        scale = np.abs(self.x)
         for span in self.spans.values():
-            np.maximum(self.scale[span], rms(self.x[span]) or 1.0, out=self.scale[span])
+            np.maximum(scale[span], rms(self.x[span]) or 1.0, out=scale[span])
+        return scale
 
     @property
     def eps(self) -> float:

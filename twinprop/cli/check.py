@@ -127,7 +127,9 @@ def _check_posed(file: Path, arguments: list[str], options: Options) -> Report:
             if name in ("loss", "both", "grad", "params", "args")
         }
         loss = found.get("loss", found.get("both"))
-        missing = ["loss"] * (loss is None) + ["params"] * ("params" not in found)
+        missing = [] if loss is not None else ["loss"]
+        if "params" not in found:
+            missing.append("params")
         if missing:
             raise fault(
                 file,

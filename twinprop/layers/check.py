@@ -88,21 +88,25 @@ class Trials:
         self.passes, self.given_constant = passes, constant
         self.ran: list[Trial] = []
         self.failed: dict[str, Exception] = {}
+        self.usual = calls(passes.backward_function, passes.offer, trust_names=True, partial=False)
 
     def judge(self) -> Reading:
-        passes = self.passes
-        for trust_names, partial in (True, False), (False, False), (True, True):
-            # Only a loss gives a gradient's name to something else: its predictions, as dvalues.
-            if trust_names or passes.offer.is_loss:
-                found = calls(passes.backward_function, passes.offer, trust_names, partial)
-                readings = self._readings(found)
-                if (first := next(readings, None)) is not None:
-                    return best(itertools.chain([first], readings))
+        for found in self._calls():
+            readings = self._readings(found)
+            if (first := next(readings, None)) is not None:
+                return best(itertools.chain([first], readings))
         # No call gives anything linear in the upstream gradient, which may be the very fault.
         for trial in self.ran[:1] if not self.failed or self._is_named(self.ran) else ():
             if reading := self._read(trial):
                 return reading
         raise self._error()
+
+    def _calls(self) -> Iterator[list[Call]]:
+        backward, offer = self.passes.backward_function, self.passes.offer
+        yield self.usual
+        if offer.is_loss:  # Only a loss gives a gradient's name to its predictions, as dvalues.
+            yield calls(backward, offer, trust_names=False, partial=False)
+        yield calls(backward, offer, trust_names=True, partial=True)
 
     def _is_named(self, trials: list[Trial]) -> bool:
         roles = (pair for trial in trials[:1] for pair in trial.call.roles.items())
@@ -145,8 +149,8 @@ class Trials:
             if conventions.role_of(name) == "upstream":  # The name says that this is no excuse.
                 return None
             reading = reading.doubting(dict.fromkeys(reading.report.arrays, reason))
-        is_only_call = len(calls(passes.backward_function, passes.offer, True, False)) == 1
-        reading = with_omissions(with_doubts(reading, claims, is_only_call), matching)
+        reading = with_doubts(reading, claims, is_only_call=len(self.usual) == 1)
+        reading = with_omissions(reading, matching)
         reading = also_second_pass(reading, claims).noting(*claims.notes)
         return reading.noting(*self._notes(reading, claims))
 

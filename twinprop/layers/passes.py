@@ -23,7 +23,7 @@ from .calls import RATE, Call, Offer
 from .held import Held, held_by, owners_of
 
 LONG = 500  # A list with more items than this may be a data set.
-FEW = 8  # This many arrays are nudged one by one. More are nudged in halves.
+ONE_BY_ONE = 8  # This many arrays are nudged one by one. More are nudged in halves.
 
 
 class Passes:
@@ -258,10 +258,10 @@ class Passes:
 
     def _find_weights(self, group: list[Held]) -> None:
         """Nudge what the layer holds, and see whether the output moves."""
-        if len(group) > FEW and self._try(group) is not False:
+        if len(group) > ONE_BY_ONE and self._try(group) is not False:
             self._find_weights(group[: len(group) // 2])
             self._find_weights(group[len(group) // 2 :])
-        elif len(group) <= FEW:
+        elif len(group) <= ONE_BY_ONE:
             for held in group:
                 self._try([held])
 

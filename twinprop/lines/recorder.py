@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -45,7 +46,7 @@ class Event:
 
     @cached_property
     def content(self) -> int:
-        """Equal values have the same content."""
+        """Equal values have the same content, whatever their shape."""
         return hash(self.value.tobytes())
 
 
@@ -58,6 +59,7 @@ class Recorder:
         self._replacements: Mapping[int, Replacement] = {}
         self._events: list[Event] | None = None
         self._bytes = 0
+        self._copies: WeakValueDictionary[object, Array] = WeakValueDictionary()
         self._work_left = math.inf
 
     @contextmanager
@@ -122,16 +124,23 @@ class Recorder:
         )
         return is_container or (isinstance(function, type) and class_origin(function) == "user")
 
+    def kept(self, array: Array) -> Array:
+        """Return a copy. A weight is read many times, and one copy serves for them all."""
+        name = hash(array.tobytes()), array.shape
+        if (kept := self._copies.get(name)) is None:
+            kept = self._copies[name] = np.array(array)
+            self._bytes += array.nbytes
+        return kept
+
     def _note(self, events: list[Event], key: Key, value: object) -> None:
         site = self.sites[key[0]]
         if site.role == "whole" and events and events[-1].value.size == 1:
             return  # A copy of the array for each of its entries would cost too much.
         if (array := _floats(site, value)) is not None and array.size:
-            self._bytes += array.nbytes
             if len(events) > MOST_VALUES or self._bytes > MOST_BYTES:
                 raise TooLarge
             is_float = as_floats(value) is not None
-            events.append(Event(key, site, np.array(array), len(events), is_float))
+            events.append(Event(key, site, self.kept(array), len(events), is_float))
 
     def _nudged(self, site: Site, value: Any, nudge: Array) -> object:
         array = _floats(site, value)

@@ -21,7 +21,8 @@ from .trials import Trial, promising
 
 MOST_WORK = 300_000  # values computed in the search on one line: about half a second
 MOST_IN_LOSS = 100  # edits to the loss
-LONGEST_AXIS = 4096  # An edit may broadcast a row against a column, and so square their length.
+# An edit may broadcast a row against a column, so no edits are tried beside larger arrays.
+LONGEST_AXIS, LARGEST = 4096, 2**20
 
 
 class Repair(NamedTuple):
@@ -37,7 +38,8 @@ class Repair(NamedTuple):
 
 
 def can_edit(trace: Trace) -> bool:
-    return all(length <= LONGEST_AXIS for event in trace.events for length in event.value.shape)
+    values = [event.value for event in trace.events]
+    return all(v.size <= LARGEST and max(v.shape, default=1) <= LONGEST_AXIS for v in values)
 
 
 def find_repair(trace: Trace, report: Report, line: Site, wrong: Collection[str]) -> Repair | None:

@@ -22,6 +22,7 @@ class Trace:
     def __init__(self, evaluator: Evaluator, recorder: Recorder) -> None:
         self.evaluator, self.recorder = evaluator, recorder
         self.claimed, self.events = recorder.record(evaluator.claim, {})
+        self.claimed = {name: recorder.kept(array) for name, array in self.claimed.items()}
         self.rounds = recorder.counts  # how often each site runs
         # Work is counted in values, and a large array counts as several.
         self.bulk = sum(event.value.size for event in self.events) // 500
@@ -214,6 +215,6 @@ def changed(before: Arrays, after: Arrays) -> frozenset[str]:
     return frozenset(
         name
         for name, old in before.items()
-        if not np.isfinite(old + after[name].sum()).all()
+        if not np.isfinite(old.sum() + after[name].sum())
         or differ(old, after[name], eps_of(old) ** 0.75)
     )

@@ -2,8 +2,8 @@
 
 import functools
 import os
+import traceback
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from ..checker.options import Options
 from ..errors import InputError
 from ..files import PathName, expanded, fault
 from ..forms.guard import Guard
+from ..objects.origin import is_users
 from ..report.report import Report
 from .judge import judge
 from .loops import TooLate, Watch
@@ -70,6 +71,8 @@ class Search:
         self.guard = guard
         self.report: Report | None = None
         self.unlikely: list[list[Pass]] = []  # loops that may train a lone number
+        self.failure = ""  # our own, in a loop that seemed to train
+        self._may_train = False  # whether the loop in hand does
 
     def run(self, program: Callable[[], object], name: object, may_be_one_step: bool) -> Report:
         watch, crash = Watch(self.attempt), None
@@ -79,9 +82,8 @@ class Search:
             try:
                 watch.run(self.guard.counted(program), seconds)
             except TooLate:
-                raise fault(
-                    name, f"reached no training loop in {seconds:g} s: see --seconds"
-                ) from None
+                late = f"reached no training loop in {seconds:g} s: see --seconds"
+                raise fault(name, self.failure or late) from None
             except (Exception, SystemExit) as error:
                 crash = error if getattr(error, "code", 1) else None
             if self.report is None:
@@ -92,9 +94,11 @@ class Search:
                 self.attempt([first, second, Pass(program, program)])
             if self.report is None:
                 any(self.attempt(passes, is_last_resort=True) for passes in self.unlikely[::-1])
-        if self.report is None:
-            raise crash or NoLoop(str(fault(name, NO_LOOP)))
-        return self.report
+        if self.report is not None:
+            return self.report
+        if self.failure and not crash:
+            raise fault(name, self.failure)
+        raise crash or NoLoop(str(fault(name, NO_LOOP)))
 
     def attempt(self, passes: list[Pass], is_last_resort: bool = False) -> bool:
         """Judge a loop if it trains. If not, leave the program just as it was."""
@@ -102,9 +106,13 @@ class Search:
             return self.report is not None
         now = Moment(*(node for step in passes for node in step.moment.snapshot.objects))
         try:
-            # A loop that does not train need not stand being run with other numbers.
-            with suppress(Exception), np.errstate(all="ignore"):
+            with np.errstate(all="ignore"):
                 self.report = self._judged(passes, is_last_resort)
+        except Exception as error:
+            # A loop that does not train need not stand being run with other numbers.
+            frames = traceback.extract_tb(error.__traceback__)
+            if self._may_train and not any(is_users(frame.filename) for frame in frames):
+                self.failure = f"has a loop that may train, but studying it raised {error!r}"
         finally:
             now.restore()
         return self.report is not None
@@ -112,8 +120,10 @@ class Search:
     def _judged(self, passes: list[Pass], is_last_resort: bool) -> Report | None:
         for step in passes:
             step.spend = self.guard.budget.spend
+        self._may_train = False
         trials = [Trial(step) for step in passes]
-        if not is_last_resort and not any(trial.may_train for trial in trials):
+        self._may_train = any(trial.may_train for trial in trials)
+        if not (self._may_train or is_last_resort):
             if all(trial.may_shrink for trial in trials):
                 self.unlikely.append(passes)
             return None

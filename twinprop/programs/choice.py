@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..thresholds import FITS
+from ..thresholds import CLEAR, FITS
 from .losses import Fit, Loss, Slopes, fit, likeness
 from .study import Study
 
@@ -17,7 +17,7 @@ class Choice(NamedTuple):
 
 
 def choose(study: Study, claims: Slopes) -> Choice | None:
-    tolerance = max(FITS, 10 * study.step.eps**0.5)
+    tolerance = max(FITS, CLEAR * study.step.eps**0.5)
 
     def fitted(wanted: Slopes, loss: Loss, may_decay: bool = True) -> Fit:
         return fit(wanted, loss.slopes, study.sizes, tolerance, may_decay)

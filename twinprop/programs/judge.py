@@ -16,14 +16,14 @@ from ..numerics import Arrays, norm, random_signs
 from ..report.report import Report
 from ..report.values import Cause, SourceLine, Training
 from ..text import listed
-from ..thresholds import TOLERANCE, UNSURE_RATE
+from ..thresholds import PRECISION, TOLERANCE, UNSURE_RATE
 from .choice import Choice, choose
 from .losses import is_named
 from .rules import Rule, Update, recognise
 from .study import Study
 from .values import Watcher, called, evaluated
 
-DETAIL = 30.0  # seconds
+DETAIL = 30.0  # seconds to find the wrong entries in, and half as many again for the line
 
 SEVERAL = (
     "cannot be judged, because it takes several steps at once, one for each sample or batch, and "
@@ -133,13 +133,13 @@ class Case:
             self._loss,
             self._gradient,
             lambda point: self._scaled(study.update.rounding(point)),
-            is_float32=study.step.eps > 1e-10,
+            is_float32=study.step.is_float32,
             may_be_unread=False,
             needs_loss_first=False,
         )
         # The rate was measured too, and a gap that its own error explains is none.
         tolerance = max(guard.options.tolerance or TOLERANCE, UNSURE_RATE * choice.fit.leftover)
-        with guard.accepting(min(tolerance, 0.5)):
+        with guard.accepting(tolerance):
             self.reading = Reading.of(problem, guard)
 
     def concluded(self, reading: Reading, guard: Guard) -> Report:
@@ -214,10 +214,10 @@ class Case:
             norms = [norm(a) for a in claim]
             sizes.append([*(np.abs(a).max() for a in claim), *norms, norm(np.array(norms))])
         ordered = np.sort(sizes, axis=0)
-        is_constant = ordered[-1] - ordered[-2] < 1e-6 * ordered[-1]
+        is_constant = ordered[-1] - ordered[-2] < TOLERANCE * ordered[-1]
         # A bound that bites at this point alone is known by being a round number.
         longest = max(np.abs(a).max() for a in self.study.claim(self.study.point).values())
-        is_round = math.isclose(longest, float(f"{longest:.2g}"), rel_tol=1e-7)
+        is_round = math.isclose(longest, float(f"{longest:.2g}"), rel_tol=PRECISION)
         return bool(is_constant.any()) or is_round
 
     def summary(self, rule: Rule) -> Training:

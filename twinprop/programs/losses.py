@@ -10,11 +10,12 @@ import numpy as np
 
 from ..lines.sites import Site
 from ..numerics import Vector, norm
-from ..thresholds import LOG_GUARD, NEEDED_TERM
+from ..thresholds import CLEAR, LOG_GUARD, NEEDED_TERM, PRECISION
 from .values import Sum, Values, Watcher, are_equal, evaluated
 
 LOSS_NAME = re.compile(r"loss|cost|objective|entropy|mse|nll|^(J|L|E)$", re.IGNORECASE)
 SLOPE_NAME = re.compile(r"grad|deriv|prime|back", re.IGNORECASE)
+ROUNDING = 1e-12  # A constant operand is found as result - other operand, which is not exact.
 USUAL: dict[str, Callable[[Vector, Vector], Vector]] = {
     "squared error": lambda y, t: (y - t) ** 2 / 2,
     "cross-entropy": lambda y, t: -t * np.log(y),
@@ -74,7 +75,7 @@ def _usual(
     watcher: Watcher, one: Sum, here: tuple[Vector, ...], there: tuple[Vector, ...]
 ) -> Iterator[Loss]:
     """Outputs move with the parameters, and targets do not."""
-    is_fixed = [np.allclose(a, b, 0, 1e-12) for a, b in zip(here, there, strict=True)]
+    is_fixed = [np.abs(a - b).max() <= ROUNDING for a, b in zip(here, there, strict=True)]
     if sum(is_fixed) != 1:
         return
     side = is_fixed.index(False)
@@ -82,9 +83,7 @@ def _usual(
     labels = [
         watcher.sites[n].label if n is not None else "its target" for n in (one.left, one.right)
     ]
-    are_chances = (
-        min(outputs.min(), targets.min()) > -1e-12 and max(outputs.max(), targets.max()) < 1 + 1e-12
-    )
+    are_chances = all(((a > -ROUNDING) & (a < 1 + ROUNDING)).all() for a in (outputs, targets))
     for kind, formula in USUAL.items():
 
         def compute(values: Values, formula: Callable[..., Vector] = formula) -> float:
@@ -148,7 +147,7 @@ def fit(wanted: Slopes, loss: Slopes, sizes: Slopes, tolerance: float, may_decay
     rates = {name: solved[name].rate for _, name in close}
 
     def agreeing(rate: float) -> list[str]:
-        return [name for name in rates if abs(rates[name] - rate) < 10 * tolerance * abs(rate)]
+        return [name for name in rates if abs(rates[name] - rate) < CLEAR * tolerance * abs(rate)]
 
     rate = max(rates.values(), key=lambda rate: (len(agreeing(rate)), rate > 0), default=0.0)
     decays = {name: solved[name].decay for name in agreeing(rate)}
@@ -167,7 +166,7 @@ def _solve(wanted: Vector, slopes: Vector, sizes: Vector, may_decay: bool) -> So
         return Solution(0.0, 0.0, np.inf)
     rate = float(wanted @ slopes / (slopes @ slopes))
     plain = Solution(rate, 0.0, norm(wanted - rate * slopes) / norm(wanted))
-    if may_decay and plain.leftover > 1e-7:
+    if may_decay and plain.leftover > PRECISION:
         terms = np.array([slopes, sizes]).T
         rate, decay = np.linalg.lstsq(terms, wanted)[0]
         leftover = norm(wanted - terms @ [rate, decay]) / (norm(rate * slopes) or np.nan)

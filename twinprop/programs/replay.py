@@ -115,9 +115,12 @@ class Pass:
         self.arrays = stacked([slot for slot in self.slots if slot in chosen])
 
     @property
+    def is_float32(self) -> bool:
+        return any(_is_float32(slot) for stack in self.arrays.values() for slot in stack.slots)
+
+    @property
     def eps(self) -> float:
-        slots = [slot for stack in self.arrays.values() for slot in stack.slots]
-        return EPS32 if any(map(_is_float32, slots)) else EPS
+        return EPS32 if self.is_float32 else EPS
 
     def widen(self) -> None:
         """Go over to float64, if the program works just the same in it."""
@@ -134,7 +137,7 @@ class Pass:
                     slot.replace(slot.held.astype(float))
             self._capture()
             wide = {slot.name: slot.read() for slot in self.changed()}
-            if all(np.allclose(wide[name], narrow[name], 1e-2, 1e-4) for name in narrow):
+            if all(np.allclose(wide[n], narrow[n], rtol=1e-2, atol=1e-4) for n in narrow):
                 return
         self.moment, self.slots = moment, slots
 

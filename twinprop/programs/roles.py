@@ -24,6 +24,11 @@ class Response(NamedTuple):
     is_plain: bool  # whether that is all that is left of it there
     moved: Collection[str]  # the other arrays that it reached
 
+    @property
+    def fades(self) -> bool:
+        """A counter keeps all of a nudge. A lone number that is trained keeps a little less."""
+        return self.kept < 1 - 1e-9
+
 
 LOST = Response(0.0, True, ())
 
@@ -124,7 +129,7 @@ class Trial:
 
     @property
     def may_shrink(self) -> bool:
-        return any(0 < abs(response.kept) < 1 - 1e-9 for response in self.responses.values())
+        return any(r.fades and 0 < abs(r.kept) < 1 for r in self.responses.values())
 
     def roles(self, watcher: Watcher) -> Roles:
         # A gradient may be zero at the start, or be zero by mistake.
@@ -157,7 +162,7 @@ class Trial:
             or (reach[name] and (name in steered or self.point[name].size > 1))
         ]
         if not parameters:
-            return Roles([name for name in rest if self.responses[name].kept < 1 - 1e-9], {}, False)
+            return Roles([name for name in rest if self.responses[name].fades], {}, False)
         carried = [n for n in reach if reach[n] & set(parameters) and n not in (*alive, *states)]
         parameters += self._written_late(carried, parameters, values, sums)
         return Roles(

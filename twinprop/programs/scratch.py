@@ -102,9 +102,19 @@ def undisturbing() -> Iterator[None]:
             patch(torch, "load", overlay.redirected(load, lambda *_, **__: False))
             torch.manual_seed(0)
 
+        def tame_sqlite(sqlite: Any) -> None:
+            connect = sqlite.connect  # This opens its file in C.
+
+            def connected(database: Any, *args: Any, **kwargs: Any) -> object:
+                is_file = database not in ("", ":memory:") and not kwargs.get("uri")
+                return connect(overlay.path(database, is_file), *args, **kwargs)
+
+            patch(sqlite, "connect", connected)
+
         # Each library is tamed as soon as it is loaded so far that it has the attribute.
         waiting: dict[tuple[str, str], Callable[[Any], object]] = {
             ("torch", "compile"): tame_torch,
+            ("sqlite3", "connect"): tame_sqlite,
             ("matplotlib", "use"): lambda module: patch(module, "use", _ignore),
             ("matplotlib.pyplot", "pause"): lambda module: patch(module, "pause", _ignore),
             ("matplotlib.pyplot", "show"): lambda module: patch(module, "show", _ignore),

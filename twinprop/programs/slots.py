@@ -20,7 +20,7 @@ from ..objects.tree import Path, is_table
 from ..objects.walk import Visit, can_put, get, put, walk
 
 LONGEST, LARGEST = 5000, 2 * 10**7  # A longer list or a larger array is a data set.
-FEW = 8  # More vectors than this, alike in name and shape, belong to the neurons of a layer.
+MOST_LAYERS = 8  # More vectors than this, alike in name and shape, belong to a layer's neurons.
 LAST_INDEX = re.compile(r"\[\d+\](?!.*\[\d+\])")
 
 type Route = tuple[object, Path]  # where to start, and the way from there
@@ -121,11 +121,11 @@ def stacked(slots: list[Slot]) -> dict[str, Stack]:
     stacks: dict[str, Stack] = {}
     for name, family in families.items():
         is_alike = len({slot.start.shape for slot in family}) == 1 and family[0].start.ndim < 2
-        if is_alike and len(family) > (FEW if family[0] in arrays else 1):
+        if is_alike and len(family) > (MOST_LAYERS if family[0] in arrays else 1):
             stacks[name] = Stack(family)
         else:
             for slot in family:  # Two files may each have a variable of one name.
-                stacks[slot.name + "'" * (slot.name in stacks)] = Stack([slot])
+                stacks[f"{slot.name}'" if slot.name in stacks else slot.name] = Stack([slot])
     return stacks
 
 

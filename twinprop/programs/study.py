@@ -19,7 +19,9 @@ from .slots import Stack
 from .values import Edits, Sum, Values, Watcher, are_equal, called, evaluated
 
 POINTS = 4  # At a single point, any function of a lone output would fit at some rate.
-LIVELINESS = (1, 0.2, 0.04, 0.008, 0.0016, 0)
+LIVELINESS = (1, 0.2, 0.04, 0.008, 0.0016, 0)  # shares of a usual weight to add, in the order tried
+UNSATURATED = 4  # Up to this argument, a sigmoid still has a slope worth checking.
+SMALL = 1e-3  # This is added to a value to see what it feeds.
 INVERSES: dict[str, Callable[[Array], Array]] = {
     "exp": np.log,
     "expit": np.log,
@@ -79,10 +81,10 @@ class Study:
         usual = 1 / math.sqrt(max(4, *array.shape, 1))
         size = usual if rms(array) < 3 * DULL * usual else 0.3 * rms(array)
         moved = array + share * size * signed(self.rng, array.shape)
-        return np.asarray(moved.astype(np.float32) if self.step.eps > 1e-10 else moved, float)
+        return np.asarray(moved.astype(np.float32) if self.step.is_float32 else moved, float)
 
     def _saturation(self, point: Arrays) -> float:
-        """Return how far out the furthest exp or tanh is, but at least 4."""
+        """Return how far out the furthest exp or tanh is, if that is beyond the usual."""
         values = self.watcher.survey(self.step, {**self.update.wiped, **point})
         if not all(np.isfinite(self.step.arrays[name].read()).all() for name in point):
             return math.inf
@@ -91,7 +93,7 @@ class Study:
             for site, made in values.items()
             if (inverse := INVERSES.get(called(self.watcher.sites[site])))
         ]
-        return float(np.nanmax([4, *found]))
+        return float(np.nanmax([UNSATURATED, *found]))
 
     def measure(self) -> None:
         """Find the candidate losses, and their slopes along one direction an array a point."""
@@ -159,7 +161,7 @@ class Study:
         """A loss is a dead end. The outputs and the errors are not, whatever they fit."""
         count = itertools.count()
         try:
-            edits = {site: lambda value: value + 1e-3 if next(count) >= first else value}
+            edits = {site: lambda value: value + SMALL if next(count) >= first else value}
             nudged = self.claim(self.point, edits)
         except Exception:
             return True
@@ -175,7 +177,7 @@ class Study:
             return values_of(losses, self.watcher.record(self.step, start, wanted, edits))
 
         plain = values({})
-        moved = np.array([values({loss.site: lambda v: v + 1e-3}) != plain for loss in losses])
+        moved = np.array([values({loss.site: lambda v: v + SMALL}) != plain for loss in losses])
         # A total that several others feed, which do not feed each other, is made of those parts.
         parts: set[Loss] = set()
         for total in range(len(losses)):
@@ -204,7 +206,7 @@ class Study:
         """From now on, let no clipping act on the claim. Say whether that changes anything."""
         before = [self.claim(point) for point in self.points]
         # A gradient that is clipped to a length is compared with its norm, which now seems tiny.
-        self.unclipped = dict.fromkeys(self.norms, lambda value: 0 * value + 1e-3)
+        self.unclipped = dict.fromkeys(self.norms, lambda value: 0 * value + SMALL)
         with suppress(Exception):
             for point, claim in zip(self.points, before, strict=True):
                 if not self._is_claim(claim, point):
@@ -266,7 +268,7 @@ class Study:
                 )
                 for name, start in self.point.items():
                     ratio = norm(doubled[name] - start) / (norm(plain[name] - start) or math.nan)
-                    if abs(ratio - 2) < 0.3:
+                    if np.rint(ratio) == 2:  # Weight decay or a guard may make it inexact.
                         found.setdefault(name, float(slot.start))
             del step.arrays[""]
         return found
