@@ -4,14 +4,14 @@ Nudge a value where it is made and let the code run on: the loss's response is t
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..numerics import Array, eps_of, norm, random_signs, typical_size
-from .recorder import Event, Key, Recorder
+from .recorder import Event, Key, Recorder, work_of
 
 MOST_WORK = 1_500_000  # values computed over all the nudged runs: about a second
 LARGEST_COUNT = 4096  # of a batch or sequence, by which a gradient may yet be divided
@@ -23,17 +23,12 @@ class Adjoint(NamedTuple):
     slope: float
     error: float
 
-    @property
-    def is_of_use(self) -> bool:
-        return self.event.site.is_load and self.event.site.role != "result"
-
 
 class Match(NamedTuple):
     """A backward value is `factor` times the true gradient of a forward one."""
 
     adjoint: Adjoint
     factor: float
-    is_share: bool  # of one use of a value that has several
 
 
 def _nudge_length(value: Array) -> float:
@@ -59,11 +54,8 @@ class Adjoints:
             except Exception:
                 return math.nan
 
-        wanted = [event for event in events if event.site.role != "whole"]
-        wanted.sort(
-            key=lambda event: (event.site.role != "result", event.site.is_load, -event.time)
-        )
-        cost = 2 * (recorder.counts.total() + sum(event.value.size for event in events) // 500) + 1
+        wanted = sorted(events, key=lambda e: (e.site.role != "result", e.site.is_load, -e.time))
+        cost = 2 * (recorder.counts.total() + work_of(events)) + 1
         for event in wanted[: MOST_WORK // cost]:
             length = _nudge_length(event.value)
             nudge = np.asarray(length * random_signs(event.value.size).reshape(event.value.shape))
@@ -73,7 +65,6 @@ class Adjoints:
                     self.measured.append(Adjoint(event, length, slope, error))
         self.unmeasured = wanted[MOST_WORK // cost :]
 
-        self._uses = Counter(a.event.content for a in self.measured if a.is_of_use)
         self._by_size: dict[int, list[Adjoint]] = defaultdict(list)
         for adjoint in self.measured:
             if adjoint.event.is_float:
@@ -107,5 +98,4 @@ class Adjoints:
                 factors = np.where(fits, tried, factors)
             for n in np.flatnonzero((np.abs(factors / ratios - 1) < doubts) & (doubts < 0.05)):
                 adjoint = self._by_size[value.size][n]
-                is_share = adjoint.is_of_use and self._uses[adjoint.event.content] > 1
-                yield Match(adjoint, math.copysign(factors[n], along[n] / slopes[n]), is_share)
+                yield Match(adjoint, math.copysign(factors[n], along[n] / slopes[n]))

@@ -8,6 +8,7 @@ no edit mends follow, in the order of `suspects`.
 
 import itertools
 import linecache
+from contextlib import suppress
 from dataclasses import replace
 
 from ..checker.budget import Budget, OutOfTime
@@ -42,6 +43,7 @@ def name_lines(problem: Problem, report: Report, budget: Budget) -> Report:
     if not wrong or any(array.cause in UNREPEATABLE for array in wrong):
         return report
     budget.stage = "finding the line"
+    is_off_by_factor = all(array.cause in (Cause.SIGN, Cause.SCALE) for array in wrong)
     evaluator, recorder = Evaluator(problem), Recorder()
     try:
         functions = functions_behind(evaluator.evaluate)
@@ -49,7 +51,8 @@ def name_lines(problem: Problem, report: Report, budget: Budget) -> Report:
         snapshot = Snapshot(*functions, room=ROOM)
         try:
             with instrumented([*functions, *problem.watched], recorder, recorder.sites):
-                lines = _lines(trace := Trace(evaluator, recorder), report)
+                trace = Trace(evaluator, recorder, is_off_by_factor)
+                lines = _lines(trace, report)
         finally:
             snapshot.restore()
     except OutOfTime:
@@ -85,39 +88,32 @@ def _group_lines(
 ) -> tuple[list[SourceLine], frozenset[str]]:
     """Return the lines that could explain most of these arrays, and which arrays those are."""
     trace = ranking.trace
-    suspects = [s for s in ranking.suspects(wrong) if is_users(s.event.site.file)]
-    repairs: list[Repair] = []
-    in_loss = None
+    suspects = {s.event.site: s for s in ranking.suspects(wrong) if is_users(s.event.site.file)}
+    first = next(iter(suspects.values()), None)
+    repairs, in_loss = list[Repair](), None
     # An early update, or the first value that is not finite, needs no trial.
-    if can_edit(trace) and not (suspects and suspects[0].rank < Rank.MISMATCHED):
-        repairs = _repairs(suspects, wrong, ranking, report)
-        in_loss = find_repair_of_loss(trace) if wrong == ranking.wrong else None
+    if can_edit(trace) and not (first and first.rank < Rank.MISMATCHED):
+        with suppress(OutOfTime):  # The ranking stands without the edits.
+            repairs = _repairs(list(suspects.values()), wrong, ranking, report)
+            in_loss = find_repair_of_loss(trace) if wrong == ranking.wrong else None
 
-    by_line = {suspect.event.site: suspect for suspect in suspects}
-    # A line that also feeds a right array is not worth showing without a repair.
-    shown = [site for site in by_line if not ranking.fed[site] & ranking.right]
-    lines = [_source(site) for site in (*(repair.line for repair in repairs), *shown)]
+    lines = [_source(repair.line) for repair in repairs]
+    lines += [_source(line) for line, suspect in suspects.items() if suspect.rank < Rank.CLEARED]
     if repairs:
-        first = by_line.get(repairs[0].line)
-        known = explain(first, trace) if first else "This line picks entries for the backward pass."
-        reason = f"{known} With `{repairs[0].text}` in its place, the gradient comes out right."
-    elif suspects and suspects[0].rank < Rank.CLEARED:
-        first = suspects[0]
-        lines.insert(0, _source(first.event.site))
-        reason = explain(first, trace)
-        if first.rank > Rank.MISMATCHED:
-            reason = f"The evidence is weak. {reason}"
-    else:
-        first, lines, reason = None, [], ""
-    if lines:
+        first = suspects.get(repairs[0].line)
+    explained = first.fed if first and (repairs or not in_loss) else wrong
+    if repairs:
+        mended = "the gradient" if explained == ranking.wrong else "that"
+        known = explain(first, trace) if first else "This line picks entries, or sets a size."
+        reason = f"{known} With `{repairs[0].text}` in its place, {mended} comes out right."
         lines[0] = lines[0]._replace(reason=reason)
+    elif first and lines:
+        doubt = "The evidence is weak. " if first.rank > Rank.MISMATCHED else ""
+        lines[0] = lines[0]._replace(reason=doubt + explain(first, trace))
     if in_loss:
-        reason = (
-            "The slip may be in the loss, since the two only disagree: they agree with "
-            f"`{in_loss.text}` here."
-        )
+        reason = f"The slip may be in the loss: with `{in_loss.text}` here, the two agree."
         lines.insert(1 if repairs else 0, _source(in_loss.line, reason))
-    return lines, first.fed if first and (repairs or not in_loss) else wrong
+    return lines, explained
 
 
 def _repairs(
@@ -129,15 +125,12 @@ def _repairs(
     for suspect in suspects[:MOST_LINES]:
         if repair := find_repair(trace, report, suspect.event.site, suspect.fed):
             repairs.append(repair)
-            is_plain = suspect is suspects[0] and suspect.rank == Rank.MISMATCHED
-            if is_plain and not repair.growth and not idle:
+            is_first_mismatch = suspect is suspects[0] and suspect.rank == Rank.MISMATCHED
+            if is_first_mismatch and not repair.growth and not idle:
                 break  # No other line could have a better case.
     if not repairs:
-        found = (
-            find_repair(trace, report, site, wrong)
-            for site in ranking.index_lines()[:MOST_INDEX_LINES]
-        )
-        repairs = [repair for repair in found if repair]
+        lines = ranking.index_lines()[:MOST_INDEX_LINES]
+        repairs = [repair for line in lines if (repair := find_repair(trace, report, line, wrong))]
     return sorted(repairs, key=lambda r: (r.line not in idle, -r.truth, r.growth))
 
 

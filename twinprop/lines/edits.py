@@ -52,7 +52,7 @@ def variables_near(site: Site, others: Sequence[Site]) -> list[str]:
         if other.file == site.file and isinstance(other.node, VARIABLE):
             nodes.append(other.node)
     # The line may have been meant to look into another list at its own index.
-    written = ast.parse(f"{(site.result or site).label}, {ast.unparse(site.node)}")
+    written = ast.parse(f"{site.line_site.label}, {ast.unparse(site.node)}")
     indices = [node.slice for node in ast.walk(written) if isinstance(node, ast.Subscript)]
     holders = (node.value if isinstance(node, ast.Subscript) else node for node in nodes)
     lists = {ast.unparse(node): node for node in holders}

@@ -34,15 +34,11 @@ def explain(suspect: Suspect, trace: Trace) -> str:
         return f"{subject} is the first value that is not finite, and it feeds {feeds}."
 
     named = [part for part in (event, *trace.parts[event]) if part.site.is_load]
-    right = [
-        f"`{ast.unparse(part.site.node)}`"
-        for part in named
-        if any(m.factor in (1, trace.opening) for m in trace.adjoints.matches(part.value))
-    ]
+    right = [f"`{ast.unparse(part.site.node)}`" for part in named if trace.is_true(part.value)]
     right = [name for name in dict.fromkeys(right) if name != subject]
     known = f"{listed(right)} {'are' if right[1:] else 'is'} right, but " if right else ""
-    match = trace.matches[event]
-    if suspect.rank == Rank.HANDED_ON:
+    match = trace.match(event.value)
+    if trace.is_handed_on(event):
         fault = "only hands on a value: is it the one that is meant?"
     elif lacking := next(_lacking_factors(suspect, trace), None):
         fault = lacking
@@ -70,14 +66,13 @@ def _lacking_factors(suspect: Suspect, trace: Trace) -> Iterator[str]:
         if event.value.shape == value.shape
         and (event.site.name or isinstance(event.site.node, ast.Name))
     ]
-    # Among so many tries, some would fit an odd multiple by chance.
-    usual = {1.0} | {abs(match.factor) for match in trace.matches.values() if match}
     for pattern, factor in FACTORS.items():
         for event in named[-MOST_TRIED:]:
             found = [
                 m
                 for m in trace.adjoints.matches(value * factor(event.value))
-                if m.adjoint.event not in reached and m.factor in usual
+                # Among so many tries, some would fit an odd multiple by chance.
+                if m.adjoint.event not in reached and m.factor in trace.multiples
             ]
             for match in sorted(
                 found, key=lambda m: (not m.adjoint.event.site.name, m.factor != 1)

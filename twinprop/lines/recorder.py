@@ -5,7 +5,7 @@ import math
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +23,7 @@ from .sites import Site
 type Key = tuple[int, int]  # a site's number, and how often it had run before
 type Names = dict[str, object]  # the variables that a line can see
 type Replacement = Callable[[Names, object], object]  # gives the value to use in a site's place
+ENTRIES_A_VALUE = 500  # NumPy computes this many entries in the time that our hook takes.
 MOST_VALUES, MOST_BYTES = 60_000, 2**29  # in one run
 
 
@@ -134,8 +135,6 @@ class Recorder:
 
     def _note(self, events: list[Event], key: Key, value: object) -> None:
         site = self.sites[key[0]]
-        if site.role == "whole" and events and events[-1].value.size == 1:
-            return  # A copy of the array for each of its entries would cost too much.
         if (array := _floats(site, value)) is not None and array.size:
             if len(events) > MOST_VALUES or self._bytes > MOST_BYTES:
                 raise TooLarge
@@ -151,6 +150,11 @@ class Recorder:
             value += like(value)(nudge.astype(array.dtype))
             return value
         return like(value)(np.asarray(array + nudge, array.dtype))
+
+
+def work_of(events: Iterable[Event]) -> int:
+    """Work is counted in values. Return what these count for beyond that, by their size."""
+    return sum(event.value.size for event in events) // ENTRIES_A_VALUE
 
 
 def copied(value: object) -> object:

@@ -11,6 +11,7 @@ import numpy as np
 from ..checker.evaluator import Evaluator
 from ..differences.slope import central
 from ..numerics import Array, is_shaped_for, norm, random_signs
+from ..objects.origin import is_users
 from ..report.report import Report
 from ..report.values import ArrayReport, Entry
 from ..thresholds import TOLERANCE
@@ -64,9 +65,14 @@ def find_repair_of_loss(trace: Trace) -> Repair | None:
     """Find a sign or operator in the loss, with whose opposite the gradient is right as it is."""
     if trace.recorder.run(lambda: _agrees(trace.evaluator), {}):
         return None  # The fault is too slight for this test, or lies only in a shape.
+    # A line that only passes a value on is not its source.
+    made = (
+        e.site for before, e in itertools.pairwise(trace.forward) if before.content != e.content
+    )
+    lines = dict.fromkeys(line for line in made if line in trace.live and is_users(line.file))
     trials = (
         (line, Trial(site, edit))
-        for line in reversed(trace.loss_lines)
+        for line in reversed(lines)
         for site in [trace.expression(line)]
         for edit in edits.opposites(site)
     )

@@ -12,7 +12,7 @@ from typing import Literal
 
 HOOK = "<twinprop's hook>"  # a constant that stands for the recorder in compiled code
 STORING_METHODS = ("append", "insert", "at", "add_", "sub_", "copy_")
-Role = Literal["result", "part", "term", "whole"]
+Role = Literal["result", "part", "term"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +20,7 @@ class Site:
     """One expression in the user's source.
 
     A "result" is what a line assigns, returns or appends. A "part" is any expression inside it,
-    and a "term" is one that is added or subtracted. "Whole" is the array that a result lies in.
+    and a "term" is one that is added or subtracted.
     """
 
     number: int
@@ -33,6 +33,11 @@ class Site:
     name: str = ""  # what a result is assigned to
     result: Site | None = None  # that a part goes into
     class_name: str = ""  # Inside a class, Python spells a private name such as __x otherwise.
+
+    @property
+    def line_site(self) -> Site:
+        """The result that this is, or that it goes into."""
+        return self.result or self
 
     @property
     def is_load(self) -> bool:
@@ -139,11 +144,8 @@ class Rewriter(ast.NodeTransformer):
             load, self._site(load, "term" if is_sum else "part", node, result=result)
         )
         node.value = self._parts(node.value, result, is_sum)
-        after: list[ast.stmt] = [ast.Assign([node.target], self._hooked(load, result))]
-        if isinstance(load, ast.Subscript):
-            whole = self._site(load.value, "whole", node, result=result)
-            after.append(ast.Expr(self._hooked(load.value, whole)))
-        return [ast.copy_location(s, node) for s in (ast.Expr(before), node, *after)]
+        after = ast.Assign([node.target], self._hooked(load, result))
+        return [ast.copy_location(s, node) for s in (ast.Expr(before), node, after)]
 
     def _results(
         self, node: ast.expr, statement: ast.AST, target: ast.expr | None = None

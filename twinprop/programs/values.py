@@ -159,7 +159,7 @@ def called(site: Site) -> str:
 
 
 def _is_plain(site: Site) -> bool:
-    return site.role == "whole" or (site.role != "result" and not isinstance(site.node, ast.Call))
+    return site.role != "result" and not isinstance(site.node, ast.Call)
 
 
 def _numbers(value: object) -> Array | None:
@@ -185,7 +185,7 @@ def _sums(sites: list[Site]) -> Iterator[Sum]:
                 sign = {"add": 1, "subtract": -1}.get(called(site))
             case _:
                 continue
-        own = parts[site.result or site]
+        own = parts[site.line_site]
         operands = own.get(span(left)), own.get(span(right))
         if sign == 1 and isinstance(left, ast.UnaryOp) and span(left.operand) in own:
             yield Sum(number, operands[1], own[span(left.operand)], -1)  # This is -t + y.
