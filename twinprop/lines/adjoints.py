@@ -5,13 +5,13 @@ Nudge a value where it is made and let the code run on: the loss's response is t
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..numerics import Array, eps_of, norm, random_signs, typical_size
-from .recorder import Event, Key, Recorder, work_of
+from .recorder import Event, Recorder, work_of
 
 MOST_WORK = 1_500_000  # values computed over all the nudged runs: about a second
 LARGEST_COUNT = 4096  # of a batch or sequence, by which a gradient may yet be divided
@@ -35,6 +35,11 @@ def _nudge_length(value: Array) -> float:
     return float(typical_size(value) * eps_of(value) ** (1 / 3))
 
 
+def _nudge(event: Event) -> Array:
+    signs = random_signs(event.value.size).reshape(event.value.shape)
+    return np.asarray(_nudge_length(event.value) * signs)
+
+
 class Adjoints:
     def __init__(
         self,
@@ -47,28 +52,31 @@ class Adjoints:
         """Measure the events of a run of the loss, results first if there is not time for all."""
         self.precision = 30 * eps**0.5  # of a slope, beside its terms
         self.measured: list[Adjoint] = []
+        runs = MOST_WORK // (recorder.counts.total() + work_of(events) + 1)
 
-        def respond(key: Key, nudge: Array) -> float:
+        def respond(nudged: Iterable[Event], sign: int) -> float:
             try:
-                return recorder.run(loss, {key: nudge})
+                return recorder.run(loss, {event.key: sign * _nudge(event) for event in nudged})
             except Exception:
                 return math.nan
 
-        wanted = sorted(events, key=lambda e: (e.site.role != "result", e.site.is_load, -e.time))
-        cost = 2 * (recorder.counts.total() + work_of(events)) + 1
-        for event in wanted[: MOST_WORK // cost]:
-            length = _nudge_length(event.value)
-            nudge = np.asarray(length * random_signs(event.value.size).reshape(event.value.shape))
-            if (up := respond(event.key, nudge)) != centre:
-                slope = (up - respond(event.key, -nudge)) / 2
-                if abs(slope) > (error := 10 * eps * abs(centre)):
-                    self.measured.append(Adjoint(event, length, slope, error))
-        self.unmeasured = wanted[MOST_WORK // cost :]
+        lines = defaultdict(list)
+        for event in events:
+            if event.site.role == "result":
+                lines[event.site].append(event)
+        # These are the lines that the loss depends on, which are right by definition.
+        self.live = {line for line, made in lines.items() if respond(made, 1) != centre}
+
+        wanted = [event for event in events if event.site.line_site in self.live]
+        wanted.sort(key=lambda e: (e.site.role != "result", e.site.is_load, -e.time))
+        for event in wanted[: runs // 2]:
+            slope = (respond([event], 1) - respond([event], -1)) / 2
+            if event.is_float and abs(slope) > (error := 10 * eps * abs(centre)):
+                self.measured.append(Adjoint(event, _nudge_length(event.value), slope, error))
 
         self._by_size: dict[int, list[Adjoint]] = defaultdict(list)
         for adjoint in self.measured:
-            if adjoint.event.is_float:
-                self._by_size[adjoint.event.value.size].append(adjoint)
+            self._by_size[adjoint.event.value.size].append(adjoint)
         self._tables = {
             size: np.array([(a.length, a.slope, a.error) for a in same]).T
             for size, same in self._by_size.items()

@@ -43,7 +43,6 @@ def name_lines(problem: Problem, report: Report, budget: Budget) -> Report:
     if not wrong or any(array.cause in UNREPEATABLE for array in wrong):
         return report
     budget.stage = "finding the line"
-    is_off_by_factor = all(array.cause in (Cause.SIGN, Cause.SCALE) for array in wrong)
     evaluator, recorder = Evaluator(problem), Recorder()
     try:
         functions = functions_behind(evaluator.evaluate)
@@ -51,7 +50,7 @@ def name_lines(problem: Problem, report: Report, budget: Budget) -> Report:
         snapshot = Snapshot(*functions, room=ROOM)
         try:
             with instrumented([*functions, *problem.watched], recorder, recorder.sites):
-                trace = Trace(evaluator, recorder, is_off_by_factor)
+                trace = Trace(evaluator, recorder, {array.cause for array in wrong})
                 lines = _lines(trace, report)
         finally:
             snapshot.restore()
@@ -63,10 +62,7 @@ def name_lines(problem: Problem, report: Report, budget: Budget) -> Report:
         return report.noting(f"No line is named, because the search for it raised {error!r}.")
     if lines:
         return replace(report, lines=lines)
-    if trace.results:
-        return report.noting(NO_EVIDENCE)
-    # A value that there was no time to measure is taken for part of the loss.
-    return report.noting(TOO_LARGE if trace.adjoints.unmeasured else NO_SOURCE)
+    return report.noting(NO_EVIDENCE if trace.results else NO_SOURCE)
 
 
 def _lines(trace: Trace, report: Report) -> tuple[SourceLine, ...]:

@@ -3,6 +3,7 @@
 import ast
 import copy
 import functools
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -25,12 +26,14 @@ GAP = "__twinprop_gap__"
 VARIABLE = ast.Name | ast.Attribute | ast.Subscript
 
 
-class Edit(NamedTuple):
-    old: ast.AST  # a node of the expression
-    new: str  # what to put in its place
+class Edit:
+    """Put the text `new` in the place of one node of an expression, or of several."""
+
+    def __init__(self, old: ast.AST | tuple[ast.AST, ...], new: str) -> None:
+        self.old, self.new = old if isinstance(old, tuple) else (old,), new
 
     def applied_to(self, tree: ast.expr) -> str:
-        return _with_gap(tree, self.old).replace(GAP, f"({self.new})")
+        return _with_gaps(tree, self.old).replace(GAP, f"({self.new})")
 
 
 class Kind(NamedTuple):
@@ -86,13 +89,19 @@ def corrections(site: Site) -> Iterator[Edit]:
 
 def substitutions(site: Site, kinds: Mapping[str, Kind]) -> Iterator[Edit]:
     """Read another variable of the same kind, its transpose, or an index that is off by one."""
+    uses = defaultdict(list)
     for node in _variables(site.node, kinds):
-        kind = kinds[text := ast.unparse(node)]
+        uses[ast.unparse(node)].append(node)
+    for text, nodes in uses.items():
+        kind = kinds[text]
+        others = [name for name, other in kinds.items() if other.is_like(kind)]
         if kind.is_index and not kind.shape:
-            yield from (Edit(node, f"{text} - 1"), Edit(node, f"{text} + 1"))
+            others = [f"{text} - 1", f"{text} + 1", *others]
         elif len(kind.shape) == 2:
-            yield Edit(node, f"{text}.T")
-        yield from (Edit(node, name) for name, other in kinds.items() if other.is_like(kind))
+            others = [f"{text}.T", *others]
+        # In z * (1 - z), the wrong variable stands twice.
+        for old in [tuple(nodes), *nodes] if len(nodes) > 1 else nodes:
+            yield from (Edit(old, other) for other in others)
 
 
 def insertions(site: Site, kinds: Mapping[str, Kind]) -> Iterator[Edit]:
@@ -101,13 +110,14 @@ def insertions(site: Site, kinds: Mapping[str, Kind]) -> Iterator[Edit]:
     matrices = [name for name in arrays if len(kinds[name].shape) == 2]
     factors = [*kinds, "2", *(f"len({name})" for name in arrays)]
     slopes = [f"({slope.format(name)})" for slope in SLOPES for name in arrays]
+    operands = {n: f"({ast.unparse(n)})" for n in (site.node, *_variables(site.node, kinds))}
+    for node, text in operands.items():
+        yield from (Edit(node, f"{text} ** 2"), Edit(node, f"1 - {text}"))
     for node in _terms(site.node):
         text = f"({ast.unparse(node)})"
         yield from (Edit(node, f"{text} * {factor}") for factor in (*factors, *slopes))
         yield from (Edit(node, f"{text} / {factor}") for factor in factors)
-    for node in dict.fromkeys([site.node, *_variables(site.node, kinds)]):
-        text = f"({ast.unparse(node)})"
-        yield from (Edit(node, f"{text} ** 2"), Edit(node, f"1 - {text}"))
+    for node, text in operands.items():
         for name in kinds:
             yield from (Edit(node, f"{text} + {name}"), Edit(node, f"{text} - {name}"))
             yield from (Edit(node, f"{name} - {text}"), Edit(node, f"{text} * {name}"))
@@ -165,5 +175,5 @@ def _is_plain(variable: ast.expr, stale: set[str]) -> bool:
 
 
 @functools.lru_cache(256)
-def _with_gap(tree: ast.expr, node: ast.AST) -> str:
-    return ast.unparse(copy.deepcopy(tree, {id(node): ast.Name(GAP)}))
+def _with_gaps(tree: ast.expr, nodes: tuple[ast.AST, ...]) -> str:
+    return ast.unparse(copy.deepcopy(tree, {id(node): ast.Name(GAP) for node in nodes}))

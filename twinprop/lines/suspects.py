@@ -88,7 +88,7 @@ class Ranking:
             return Rank.CLEARED if self.fed[line] & self.right else Rank.PLAUSIBLE, events[-1]
         # In a loop over layers, a line may feed right arrays in the rounds in which it is true.
         fed = self.fed[line] if len(doubted) == len(events) else trace.influence(doubted)
-        is_mismatched = fed & self.wrong and not fed & self.right
+        is_mismatched = fed & self.wrong and not (fed & self.right or trace.leads_to_truth(doubted))
         return Rank.MISMATCHED if is_mismatched else Rank.CLEARED, doubted[0]
 
     def _is_early_update(self, event: Event) -> bool:

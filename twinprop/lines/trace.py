@@ -1,6 +1,7 @@
 """One watched run of the loss and one of the gradient, with what is known of each value."""
 
 import ast
+import functools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -9,8 +10,9 @@ import numpy as np
 from ..checker.check import measure_along
 from ..checker.evaluator import Evaluator
 from ..numerics import Array, Arrays, differ, eps_of, random_signs, signed, typical_size
+from ..report.values import Cause
 from .adjoints import Adjoints, Match
-from .recorder import Event, Recorder, Replacement, work_of
+from .recorder import Event, Key, Recorder, Replacement, work_of
 from .sites import Site, span
 
 NUDGE = 0.01  # of a value, to see what it feeds. This much survives a cast to float32.
@@ -18,7 +20,7 @@ SAMPLED = 16  # This many entries show whether a line has made new numbers.
 
 
 class Trace:
-    def __init__(self, evaluator: Evaluator, recorder: Recorder, is_off_by_factor: bool) -> None:
+    def __init__(self, evaluator: Evaluator, recorder: Recorder, causes: set[Cause | None]) -> None:
         self.evaluator, self.recorder = evaluator, recorder
         self.claimed, self.events = recorder.record(evaluator.claim, {})
         self.claimed = {name: recorder.kept(array) for name, array in self.claimed.items()}
@@ -28,9 +30,11 @@ class Trace:
         self._follow_backward()
         self._slopes: dict[str, tuple[float, float]] = {}
         # Many passes carry a multiple of the true gradients, and apply a sign or 1/m at the end.
-        # That is no fault, unless a factor is just what is wrong.
+        # That is no fault, unless the factor or the sign is just what is wrong.
         first = next(filter(None, (self.match(event.value) for event in self.parts)), None)
-        self.multiples = {1.0, first.factor} if first and not is_off_by_factor else {1.0}
+        self.multiples = {1.0}
+        if first and causes != {Cause.SCALE}:
+            self.multiples.add(abs(first.factor) if causes == {Cause.SIGN} else first.factor)
 
     def _follow_forward(self) -> None:
         evaluator = self.evaluator
@@ -40,9 +44,7 @@ class Trace:
         self.forward = seen[: next(ends, len(seen)) + 1]
         self.in_loss = {event.site for event in self.forward}
         self.adjoints = Adjoints(self.recorder, evaluator.loss, self.forward, loss, evaluator.eps)
-        # A line that the loss depends on is right by definition.
-        live = [adjoint.event for adjoint in self.adjoints.measured] + self.adjoints.unmeasured
-        self.live = {event.site for event in live if event.site.role == "result"}
+        self.live = self.adjoints.live
         values = [event.value for event in self.forward if event.site.line_site in self.live]
         self._forward = set(map(_rounded, [*values, *evaluator.problem.point.values()]))
 
@@ -103,12 +105,25 @@ class Trace:
 
     def influence(self, events: Sequence[Event]) -> frozenset[str]:
         """Nudge these values, and return the arrays whose claimed gradient changes."""
-        rng = np.random.default_rng(0)
-        nudges = {e.key: NUDGE * typical_size(e.value) * signed(rng, e.value.shape) for e in events}
         try:
-            return changed(self.claimed, self.recorder.run(self.evaluator.claim, nudges))
+            return changed(self.claimed, self.recorder.run(self.evaluator.claim, _nudges(events)))
         except Exception:  # An index cannot be nudged.
             return frozenset()
+
+    def leads_to_truth(self, events: Sequence[Event]) -> bool:
+        """Does a true gradient of a later line depend on these values, as it does on a slope?"""
+        try:
+            _, seen = self.recorder.record(self.evaluator.claim, _nudges(events))
+        except Exception:
+            return False
+        now, own = {event.key: event.content for event in seen}, {event.content for event in events}
+        return any(now.get(e.key) != e.content and e.content not in own for e in self._true)
+
+    @functools.cached_property
+    def _true(self) -> list[Event]:
+        """A total is left out, since it may be true before a wrong term is added."""
+        made = (e for e in self.parts if not e.site.is_update and not self.changes_nothing(e))
+        return [event for event in made if self.is_true(event.value)]
 
     def expression(self, line: Site) -> Site:
         """Return what a line computes: for x += y, that is y."""
@@ -142,6 +157,11 @@ def changed(before: Arrays, after: Arrays) -> frozenset[str]:
         if not np.isfinite(old.sum() + after[name].sum())
         or differ(old, after[name], eps_of(old) ** 0.75)
     )
+
+
+def _nudges(events: Sequence[Event]) -> dict[Key, Array]:
+    rng = np.random.default_rng(0)
+    return {e.key: NUDGE * typical_size(e.value) * signed(rng, e.value.shape) for e in events}
 
 
 def _rounded(value: Array) -> int:
