@@ -100,7 +100,7 @@ def substitutions(site: Site, kinds: Mapping[str, Kind]) -> Iterator[Edit]:
         elif len(kind.shape) == 2:
             others = [f"{text}.T", *others]
         # In z * (1 - z), the wrong variable stands twice.
-        for old in [tuple(nodes), *nodes] if len(nodes) > 1 else nodes:
+        for old in dict.fromkeys([tuple(nodes), *((node,) for node in nodes)]):
             yield from (Edit(old, other) for other in others)
 
 

@@ -50,11 +50,6 @@ class Site:
         return isinstance(self.statement, ast.AugAssign)
 
     @property
-    def is_index(self) -> bool:
-        """Is this the range of a loop, or a mask that picks the entries to assign to?"""
-        return isinstance(self.statement, ast.Subscript | ast.For)
-
-    @property
     def is_in_place(self) -> bool:
         """Is this result written into an array that other variables may hold too?"""
         return self.role == "result" and (self.is_update or _out(self.node) is not None)

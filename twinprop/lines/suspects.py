@@ -41,7 +41,7 @@ class Ranking:
         self.trace = trace
         self.wrong, self.right = frozenset(report.named("wrong")), frozenset(report.named("right"))
         self.has_nan = any(report.arrays[name].cause == Cause.NONFINITE for name in self.wrong)
-        self.fed = {line: trace.influence(events) for line, events in trace.results.items()}
+        self.fed = trace.fed
         self._rank = functools.cache(self._rank_of)
 
     def suspects(self, wrong: frozenset[str]) -> list[Suspect]:
@@ -62,8 +62,9 @@ class Ranking:
         return [
             site
             for site in ran
-            if site.scope in scopes
-            and (site.name or site.is_index)  # What a line prints or saves is never edited.
+            if site.role == "result"
+            and site.scope in scopes
+            and not isinstance(site.statement, ast.Expr)  # It may print or save its value.
             and not (site in self.trace.live or self.fed.get(site) or _is_lookup(site))
         ]
 
@@ -88,7 +89,7 @@ class Ranking:
             return Rank.CLEARED if self.fed[line] & self.right else Rank.PLAUSIBLE, events[-1]
         # In a loop over layers, a line may feed right arrays in the rounds in which it is true.
         fed = self.fed[line] if len(doubted) == len(events) else trace.influence(doubted)
-        is_mismatched = fed & self.wrong and not (fed & self.right or trace.leads_to_truth(doubted))
+        is_mismatched = fed & self.wrong and not fed & self.right
         return Rank.MISMATCHED if is_mismatched else Rank.CLEARED, doubted[0]
 
     def _is_early_update(self, event: Event) -> bool:

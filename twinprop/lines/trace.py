@@ -1,7 +1,6 @@
 """One watched run of the loss and one of the gradient, with what is known of each value."""
 
 import ast
-import functools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -12,7 +11,7 @@ from ..checker.evaluator import Evaluator
 from ..numerics import Array, Arrays, differ, eps_of, random_signs, signed, typical_size
 from ..report.values import Cause
 from .adjoints import Adjoints, Match
-from .recorder import Event, Key, Recorder, Replacement, work_of
+from .recorder import Event, Recorder, Replacement, work_of
 from .sites import Site, span
 
 NUDGE = 0.01  # of a value, to see what it feeds. This much survives a cast to float32.
@@ -28,6 +27,7 @@ class Trace:
         self.bulk = work_of(self.events)
         self._follow_forward()
         self._follow_backward()
+        self.fed = {line: self.influence(events) for line, events in self.results.items()}
         self._slopes: dict[str, tuple[float, float]] = {}
         # Many passes carry a multiple of the true gradients, and apply a sign or 1/m at the end.
         # That is no fault, unless the factor or the sign is just what is wrong.
@@ -105,25 +105,12 @@ class Trace:
 
     def influence(self, events: Sequence[Event]) -> frozenset[str]:
         """Nudge these values, and return the arrays whose claimed gradient changes."""
+        rng = np.random.default_rng(0)
+        nudges = {e.key: NUDGE * typical_size(e.value) * signed(rng, e.value.shape) for e in events}
         try:
-            return changed(self.claimed, self.recorder.run(self.evaluator.claim, _nudges(events)))
+            return changed(self.claimed, self.recorder.run(self.evaluator.claim, nudges))
         except Exception:  # An index cannot be nudged.
             return frozenset()
-
-    def leads_to_truth(self, events: Sequence[Event]) -> bool:
-        """Does a true gradient of a later line depend on these values, as it does on a slope?"""
-        try:
-            _, seen = self.recorder.record(self.evaluator.claim, _nudges(events))
-        except Exception:
-            return False
-        now, own = {event.key: event.content for event in seen}, {event.content for event in events}
-        return any(now.get(e.key) != e.content and e.content not in own for e in self._true)
-
-    @functools.cached_property
-    def _true(self) -> list[Event]:
-        """A total is left out, since it may be true before a wrong term is added."""
-        made = (e for e in self.parts if not e.site.is_update and not self.changes_nothing(e))
-        return [event for event in made if self.is_true(event.value)]
 
     def expression(self, line: Site) -> Site:
         """Return what a line computes: for x += y, that is y."""
@@ -157,11 +144,6 @@ def changed(before: Arrays, after: Arrays) -> frozenset[str]:
         if not np.isfinite(old.sum() + after[name].sum())
         or differ(old, after[name], eps_of(old) ** 0.75)
     )
-
-
-def _nudges(events: Sequence[Event]) -> dict[Key, Array]:
-    rng = np.random.default_rng(0)
-    return {e.key: NUDGE * typical_size(e.value) * signed(rng, e.value.shape) for e in events}
 
 
 def _rounded(value: Array) -> int:

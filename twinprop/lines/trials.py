@@ -52,10 +52,15 @@ def promising(trace: Trace, site: Site) -> Iterator[Trial]:
     simple = (*edits.namesakes(site, others), *edits.opposites(site), *edits.corrections(site))
     yield from _sifted(trace, site, simple, seen)
     kinds = _kinds(trace, site)
-    yield from _sifted(trace, site, edits.substitutions(site, kinds), seen)
+    swaps, additions = [*edits.substitutions(site, kinds)], [*edits.insertions(site, kinds)]
     # What the forward pass stores may be the wrong thing, but it hardly lacks a factor.
-    if not (site.is_load and site in trace.in_loss and trace.evaluator.problem.needs_loss_first):
-        yield from _sifted(trace, site, edits.insertions(site, kinds), seen)
+    if site.is_load and site in trace.in_loss and trace.evaluator.problem.needs_loss_first:
+        additions = []
+    # A value that is computed and never used was most likely meant to be.
+    unused = tuple(line.name for line, fed in trace.fed.items() if line.name in kinds and not fed)
+    with_unused = [edit for edit in (*swaps, *additions) if edit.new.endswith(unused)]
+    for found in with_unused, swaps, additions:
+        yield from _sifted(trace, site, found, seen)
 
 
 def _sifted(trace: Trace, site: Site, found: Iterable[Edit], seen: set[object]) -> list[Trial]:
@@ -77,7 +82,8 @@ def _sifted(trace: Trace, site: Site, found: Iterable[Edit], seen: set[object]) 
             if is_new and any(trace.adjoints.matches(np.asarray(new, float))):
                 true.add(trial)
 
-    _visit(trace, site, look)
+    if results:
+        _visit(trace, site, look)
     seen.add(tuple(usual))
     trials = []
     for trial, values in results.items():
@@ -103,11 +109,11 @@ def _kinds(trace: Trace, site: Site) -> dict[str, Kind]:
 
 
 def _visit(trace: Trace, site: Site, look: Callable[[Names, object], None]) -> None:
-    """Run the code, and `look` at a line's frame in the first, middle and last of its rounds."""
+    """Run the code, and `look` at a line's frame in the first, second and last of its rounds."""
     total, rounds = trace.rounds[site.number], itertools.count()
 
     def visit(names: Names, value: object) -> object:
-        if next(rounds) in (0, total // 2, total - 1):
+        if next(rounds) in (0, 1, total - 1):
             look(names, value)
         return value
 
