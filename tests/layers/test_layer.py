@@ -182,6 +182,24 @@ def test_a_mean_inside_the_layer_is_a_convention():
     assert "divided by the batch size, 5" in report.require().hints[0]
 
 
+def test_where_most_gradients_are_means_the_odd_one_is_wrong():
+    def backward(x, w, b, c, up):
+        return up @ w.T, x.T @ up / len(x), up.mean(axis=0), 2 * up.sum(axis=0)
+
+    inputs = X, X.T[:, :3], X[0, :3], X[1, :3]
+    report = check_layer(lambda x, w, b, c: x @ w + b + 2 * c, backward, inputs)
+    assert report.named("wrong") == ["inputs[3]"]
+
+
+def test_one_mean_beside_one_sum_may_be_mended_either_way():
+    def backward(x, w, b, up):
+        return up @ w.T, x.T @ up / len(x), up.sum(axis=0)
+
+    report = check_layer(lambda x, w, b: x @ w + b, backward, (X, X.T[:, :3], X[0, :3]))
+    assert report.named("wrong") == ["inputs[1]"]
+    assert "inputs[2] needs dividing by 5" in report.hints[0]
+
+
 def test_a_batch_as_long_as_the_tuple_of_inputs_is_not_taken_apart():
     class Square:
         def forward(self, x, is_training):

@@ -47,8 +47,8 @@ def test_the_line_comes_with_what_is_known_of_it():
     file, number, text, reason = report.lines[0]
     assert (file, number, text) == (__file__, grad.__code__.co_firstlineno + 3, "dz = dh")
     assert reason == (
-        "`dh` is right, but `dz` is not the gradient of `z`: it lacks a factor that looks like "
-        "`1 - h**2`. It feeds W1. With `dh * (1 - h ** 2)` in its place, the gradient comes out "
+        "`dh` is right, but `dz` is not the gradient of `z`: it lacks a factor like "
+        "`1 - h ** 2`. It feeds W1. With `dh * (1 - h ** 2)` in its place, the gradient comes out "
         "right."
     )
     assert json.loads(report.to_json())["lines"][0]["number"] == number

@@ -159,3 +159,19 @@ def test_a_method_that_loops_or_takes_one_step(method, power, verdict):
     report = check_training(getattr(net, method), x, y)
     assert (report.verdict, report.training.rule) == (verdict, "Adam")
     assert net.t == 0 and all(map(np.array_equal, net.layers, Net(power).layers, strict=True))
+
+
+def test_single_weights_that_one_sample_saturates_are_still_parameters(tmp_path):
+    source = """\
+import numpy as np
+a, b, c, d, e, f = 1.8, 0.4, 1.0, 2.2, 1.9, -1.0
+for epoch in range(100):
+    for x, y in (-2, 1), (25, 0), (17, 0), (-15, 1):
+        g, h = 1 / (1 + np.exp(-a * x - b)), 1 / (1 + np.exp(-c * x - d))
+        miss = e * g + f * h - y
+        dg, dh = miss * e * g * (1 - g), miss * f * h * (1 - h)
+        a, b, c, d = a - 0.1 * dg * x, b - 0.1 * dg, c - 0.1 * dh * x, d - 0.1 * dh
+        e, f = e - 0.1 * miss * g, f - 0.1 * miss * h
+"""
+    report = check(tmp_path, source)
+    assert report and report.training.parameters == tuple("abcdef")

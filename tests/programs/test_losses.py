@@ -97,3 +97,17 @@ for step in range(1000):
     g -= 0.01 * dg
 """
     assert check(tmp_path, source).verdict == "inconclusive"
+
+
+def test_one_time_steps_loss_does_not_pass_for_the_whole(tmp_path):
+    source = """\
+import numpy as np
+x, w = np.random.randn(2, 3), np.random.randn(3)
+for step in range(1000):
+    first, second = np.tanh(x[0] @ w) - 0.5, np.tanh(x[1] @ w) + 0.5
+    loss1 = first**2
+    loss2 = second**2
+    loss = loss1 + loss2
+    w = w - 0.1 * (first * x[1] + 0.01 * second * x[0] ** 2)
+"""
+    assert check(tmp_path, source).training.loss == "loss of line 7"

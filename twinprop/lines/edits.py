@@ -48,7 +48,7 @@ class Kind(NamedTuple):
 
 
 def variables_near(site: Site, others: Sequence[Site]) -> list[str]:
-    """List what the line could read: whatever its function or the rest of its file does."""
+    """List what the line could read: whatever its function does, or `others` in its file."""
     nodes = [node for node in ast.walk(site.scope or site.node) if isinstance(node, VARIABLE)]
     nodes += [ast.Name(argument.arg) for argument in site.scope.args.args] if site.scope else []
     for other in others:

@@ -1,25 +1,16 @@
 """Say what is known of a suspect line."""
 
 import ast
-from collections.abc import Callable, Iterator
+import itertools
 
 import numpy as np
 
-from ..numerics import Array
 from ..text import ended, listed
+from .edits import SLOPES
+from .recorder import Event
 from .suspects import Rank, Suspect
 from .trace import Trace
 
-# The slopes of the usual functions, in terms of their input or their output.
-FACTORS: dict[str, Callable[[Array], Array]] = {
-    "1 - {0}**2": lambda h: 1 - h**2,
-    "{0} * (1 - {0})": lambda h: h * (1 - h),
-    "1 - {0}": lambda h: 1 - h,
-    "{0} > 0": lambda h: h > 0,
-    "{0}": lambda h: h,
-    "1 / {0}": lambda h: 1 / h,
-    "cos({0})": np.cos,
-}
 MOST_TRIED = 200  # forward values
 
 
@@ -40,7 +31,7 @@ def explain(suspect: Suspect, trace: Trace) -> str:
     match = trace.match(event.value)
     if trace.is_handed_on(event):
         fault = "only hands on a value: is it the one that is meant?"
-    elif lacking := next(_lacking_factors(suspect, trace), None):
+    elif lacking := _lacking_slope(event, trace):
         fault = lacking
     elif match and match.factor != 1:
         fault = f"is {match.factor:.3g} times the gradient of `{match.adjoint.event.site.label}`"
@@ -54,32 +45,27 @@ def explain(suspect: Suspect, trace: Trace) -> str:
     return sentence[0].upper() + sentence[1:]
 
 
-def _lacking_factors(suspect: Suspect, trace: Trace) -> Iterator[str]:
-    """Look for a factor that would make the value a true gradient that no line computes."""
-    value = suspect.event.value
-    reached = [
+def _lacking_slope(result: Event, trace: Trace) -> str | None:
+    """Look for a slope that would make the value a true gradient which no line computes."""
+    reached = {
         m.adjoint.event for event in trace.parts for m in trace.adjoints.matches(event.value)
-    ]
+    }
     named = [
         event
         for event in trace.forward
-        if event.value.shape == value.shape
+        if event.value.shape == result.value.shape
         and (event.site.name or isinstance(event.site.node, ast.Name))
     ]
-    for pattern, factor in FACTORS.items():
-        for event in named[-MOST_TRIED:]:
-            found = [
-                m
-                for m in trace.adjoints.matches(value * factor(event.value))
-                # Among so many tries, some would fit an odd multiple by chance.
-                if m.adjoint.event not in reached and m.factor in trace.multiples
-            ]
-            for match in sorted(
-                found, key=lambda m: (not m.adjoint.event.site.name, m.factor != 1)
-            )[:1]:
-                # A plain factor often turns a value into the gradient of some nameless part.
-                if match.adjoint.event.site.name or "1 -" in pattern:
-                    yield (
-                        f"is not the gradient of `{match.adjoint.event.site.label}`: it lacks a "
-                        f"factor that looks like `{pattern.format(event.site.label)}`"
-                    )
+    for slope, event in itertools.product(SLOPES, named[-MOST_TRIED:]):
+        mended = result.value * eval(slope.format("h"), {"h": event.value})
+        found = [
+            match.adjoint.event.site
+            for match in trace.adjoints.matches(mended)
+            # Among so many tries, some would fit an odd multiple by chance.
+            if match.adjoint.event not in reached and match.factor in trace.multiples
+        ]
+        if found:
+            site = next((site for site in found if site.name), found[0])
+            factor = slope.format(event.site.label)
+            return f"is not the gradient of `{site.label}`: it lacks a factor like `{factor}`"
+    return None

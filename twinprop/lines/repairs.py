@@ -18,12 +18,10 @@ from ..thresholds import TOLERANCE
 from . import edits
 from .sites import Site
 from .trace import Trace, changed
-from .trials import Trial, promising
+from .trials import Trial, is_modest, promising
 
 MOST_WORK = 300_000  # values computed in the search on one line: about half a second
 MOST_IN_LOSS = 100  # edits to the loss
-# An edit may broadcast a row against a column, so no edits are tried beside larger arrays.
-LONGEST_AXIS, LARGEST = 4096, 2**20
 
 
 class Repair(NamedTuple):
@@ -39,8 +37,7 @@ class Repair(NamedTuple):
 
 
 def can_edit(trace: Trace) -> bool:
-    values = [event.value for event in trace.events]
-    return all(v.size <= LARGEST and max(v.shape, default=1) <= LONGEST_AXIS for v in values)
+    return all(is_modest(event.value) for event in trace.events)
 
 
 def find_repair(trace: Trace, report: Report, line: Site, wrong: Collection[str]) -> Repair | None:

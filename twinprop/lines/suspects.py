@@ -58,10 +58,9 @@ class Ranking:
     def index_lines(self) -> list[Site]:
         """Return the backward pass's lines that no nudge can judge: indices, sizes and masks."""
         scopes = {line.scope for line, fed in self.fed.items() if fed}
-        ran = (self.trace.recorder.sites[number] for number in self.trace.rounds)
         return [
             site
-            for site in ran
+            for site in self.trace.ran
             if site.role == "result"
             and site.scope in scopes
             and not isinstance(site.statement, ast.Expr)  # It may print or save its value.

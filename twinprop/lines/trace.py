@@ -24,6 +24,7 @@ class Trace:
         self.claimed, self.events = recorder.record(evaluator.claim, {})
         self.claimed = {name: recorder.kept(array) for name, array in self.claimed.items()}
         self.rounds = recorder.counts  # how often each site runs
+        self.ran = [recorder.sites[number] for number in self.rounds]
         self.bulk = work_of(self.events)
         self._follow_forward()
         self._follow_backward()

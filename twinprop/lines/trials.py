@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -9,6 +10,7 @@ from types import CodeType
 
 import numpy as np
 
+from ..numerics import Array
 from ..objects.arrays import as_array
 from . import edits
 from .edits import Edit, Kind
@@ -17,6 +19,8 @@ from .sites import Site
 from .trace import Trace
 
 MOST_OF_A_KIND = 50  # edits that get a whole run
+# An edit may broadcast a row against a column, so larger arrays are kept out of all edits.
+LONGEST_AXIS, LARGEST = 4096, 2**20
 COPY = "__twinprop_copy__"  # the name by which an edited expression calls `copied`
 PRIVATE = re.compile(r"\b__\w+\b(?<!__)")  # In class Tanh, __h is short for _Tanh__h.
 
@@ -45,11 +49,14 @@ class Trial:
         return _compiled(f"{COPY}({text})" if self.site.is_load else text, self.site)
 
 
+def is_modest(array: Array) -> bool:
+    return array.size <= LARGEST and max(array.shape, default=1) <= LONGEST_AXIS
+
+
 def promising(trace: Trace, site: Site) -> Iterator[Trial]:
     """Yield the edits that are worth a whole run. Each kind is listed only when it is needed."""
     seen: set[object] = set()
-    others = trace.recorder.sites
-    simple = (*edits.namesakes(site, others), *edits.opposites(site), *edits.corrections(site))
+    simple = (*edits.namesakes(site, trace.ran), *edits.opposites(site), *edits.corrections(site))
     yield from _sifted(trace, site, simple, seen)
     kinds = _kinds(trace, site)
     swaps, additions = [*edits.substitutions(site, kinds)], [*edits.insertions(site, kinds)]
@@ -95,13 +102,15 @@ def _sifted(trace: Trace, site: Site, found: Iterable[Edit], seen: set[object]) 
 
 def _kinds(trace: Trace, site: Site) -> dict[str, Kind]:
     """Return the variables that hold numbers when the line runs."""
-    kinds, texts = {}, edits.variables_near(site, trace.recorder.sites)
+    kinds, texts = {}, edits.variables_near(site, trace.ran)
 
     def look(names: Names, value: object) -> None:
         for text in texts:
             with suppress(Exception):  # Many belong to other functions.
                 variable = eval(_compiled(text, site), names)
-                if not isinstance(variable, tuple) and (array := as_array(variable)) is not None:
+                if isinstance(variable, tuple) or operator.length_hint(variable) > LONGEST_AXIS:
+                    continue
+                if (array := as_array(variable)) is not None and is_modest(array):
                     kinds[text] = Kind(array.shape, array.dtype.kind in "iu")
 
     _visit(trace, site, look)

@@ -128,7 +128,7 @@ class Search:
                 self.unlikely.append(passes)
             return None
         with Watcher(passes) as watcher:
-            found = reconciled([trial.roles(watcher) for trial in trials])
+            found = reconciled(trials, [trial.roles(watcher) for trial in trials])
             updates = [
                 Update(step, roles)
                 for step, roles in zip(passes, found, strict=True)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..numerics import Array, Arrays, norm, signed
-from ..thresholds import ROUNDINGS_OF_A_PASS, SURVIVES
+from ..thresholds import APPROXIMATE, ROUNDINGS_OF_A_PASS, SURVIVES
 from .replay import Pass
 from .values import Sum, Values, Watcher, are_equal, evaluated
 
@@ -46,16 +46,26 @@ class Roles(NamedTuple):
     steers: bool  # false of a lone number, whose training looks like any running average
 
 
-def reconciled(passes: list[Roles]) -> list[Roles]:
-    """What is the rule's memory in one pass is no parameter in another, however it looks there."""
-    known = {name: state for roles in passes for name, state in roles.states.items()}
-    return [
-        roles._replace(
-            parameters=[name for name in roles.parameters if name not in known],
-            states=roles.states | {name: known[name] for name in roles.parameters if name in known},
-        )
-        for roles in passes
-    ]
+def reconciled(trials: list[Trial], passes: list[Roles]) -> list[Roles]:
+    """Give each array one role, where the passes disagree.
+
+    The rule's memory keeps the same share of a nudge in every pass. A weight can look like memory
+    in a pass that saturates the units around it, but what it keeps varies with the data.
+    """
+    states = {name: state for roles in passes for name, state in roles.states.items()}
+    weights = {
+        name
+        for trial, roles in zip(trials, passes, strict=True)
+        for name in states.keys() & roles.parameters
+        if abs(trial.responses[name].kept - states[name].kept) > APPROXIMATE
+    }
+    found = []
+    for trial, roles in zip(trials, passes, strict=True):
+        names = [*roles.parameters, *roles.states]
+        memory = {n: roles.states.get(n, states[n]) for n in names if n in states.keys() - weights}
+        parameters = [name for name in trial.point if name in names and name not in memory]
+        found.append(Roles(parameters, memory, roles.steers))
+    return found
 
 
 class Trial:
