@@ -8,6 +8,7 @@ no edit mends follow, in the order of `suspects`.
 
 import itertools
 import linecache
+import warnings
 from contextlib import suppress
 from dataclasses import replace
 
@@ -49,7 +50,10 @@ def name_lines(problem: Problem, report: Report, budget: Budget) -> Report:
         # A function that only a library leads to must not be left holding a nudged value either.
         snapshot = Snapshot(*functions, room=ROOM)
         try:
-            with instrumented([*functions, *problem.watched], recorder, recorder.sites):
+            with (
+                instrumented([*functions, *problem.watched], recorder, recorder.sites),
+                warnings.catch_warnings(action="ignore"),  # They would be about our own edits.
+            ):
                 trace = Trace(evaluator, recorder, {array.cause for array in wrong})
                 lines = _lines(trace, report)
         finally:
