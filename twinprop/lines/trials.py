@@ -18,7 +18,9 @@ from .recorder import Names, Replacement, copied
 from .sites import Site
 from .trace import Trace
 
-MOST_OF_A_KIND = 50  # edits that get a whole run
+# Of each kind of edit, this many are sifted, as long as their results have at most this many
+# entries in all. Then this many get a whole run.
+MOST_SIFTED, MOST_ENTRIES, MOST_RUN = 1000, 10**7, 50
 # An edit may broadcast a row against a column, so larger arrays are kept out of all edits.
 LONGEST_AXIS, LARGEST = 4096, 2**20
 COPY = "__twinprop_copy__"  # the name by which an edited expression calls `copied`
@@ -72,22 +74,30 @@ def promising(trace: Trace, site: Site) -> Iterator[Trial]:
 
 def _sifted(trace: Trace, site: Site, found: Iterable[Edit], seen: set[object]) -> list[Trial]:
     """Drop the edits that fail or give values already `seen`. Put true gradients first."""
-    results: dict[Trial, list[object]] = {Trial(site, edit): [] for edit in found}
+    results: dict[Trial, list[object]] = {
+        Trial(site, edit): [] for edit in itertools.islice(found, MOST_SIFTED)
+    }
     usual: list[object] = []
     true: set[Trial] = set()
 
+    def compute(trial: Trial, names: Names, value: object) -> int:
+        """Note an edit's value, and return its size."""
+        new = as_array(result := trial.value(names, value))
+        results[trial].append(_fingerprint(result))
+        if new is None:
+            return 0
+        if results[trial][-1] != usual[-1] and any(trace.adjoints.matches(new.astype(float))):
+            true.add(trial)
+        return new.size
+
     def look(names: Names, value: object) -> None:
         usual.append(_fingerprint(value))
+        entries = 0
         for trial in list(results):
-            try:
-                new = as_array(result := trial.value(names, value))
-            except Exception:
+            with suppress(Exception):  # Most edits do not fit their operands' shapes.
+                entries += compute(trial, names, value) if entries < MOST_ENTRIES else 0
+            if len(results[trial]) < len(usual):
                 del results[trial]
-                continue
-            results[trial].append(_fingerprint(result))
-            is_new = new is not None and results[trial][-1] != usual[-1]
-            if is_new and any(trace.adjoints.matches(np.asarray(new, float))):
-                true.add(trial)
 
     if results:
         _visit(trace, site, look)
@@ -97,7 +107,7 @@ def _sifted(trace: Trace, site: Site, found: Iterable[Edit], seen: set[object]) 
         if tuple(values) not in seen:
             seen.add(tuple(values))
             trials.append(trial)
-    return sorted(trials, key=lambda trial: trial not in true)[:MOST_OF_A_KIND]
+    return sorted(trials, key=lambda trial: trial not in true)[:MOST_RUN]
 
 
 def _kinds(trace: Trace, site: Site) -> dict[str, Kind]:
