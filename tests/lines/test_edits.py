@@ -1,5 +1,6 @@
 """A small edit that mends the gradient finds its line, even one that no nudge can judge."""
 
+import itertools
 import queue
 import runpy
 import tracemalloc
@@ -10,6 +11,7 @@ import pytest
 from tests.premises import normal
 from tests.programs.programs import XOR, check, spoiled
 from twinprop import check_gradient, check_layer
+from twinprop.lines import trials
 
 POOLING = """\
 import numpy as np
@@ -145,3 +147,25 @@ def test_without_evidence_the_report_says_so():
         lambda p: p["w"] @ p["w"] + np.sin(p["b"]), grad, {"w": normal(3), "b": 1.0}
     )
     assert not report.lines and "the evidence points at none" in report.hints[-1]
+
+
+def test_only_so_many_edits_are_sifted_among_hundreds_of_variables(tmp_path, monkeypatch):
+    names = [f"a{n}" for n in range(300)]
+    source = f"""\
+import numpy as np
+def grad(w):
+    {", ".join(names)} = np.random.default_rng(0).normal(size=(300, 3))
+    return np.cosh(w) * np.exp(w) + 0 * w
+"""
+    sifted = itertools.count()
+
+    class Counted(trials.Trial):
+        def __init__(self, *args):
+            next(sifted)
+            super().__init__(*args)
+
+    monkeypatch.setattr(trials, "Trial", Counted)
+    assert check_gradient(
+        lambda w: np.sin(w).sum(), loaded(tmp_path, source)["grad"], normal(3)
+    ).lines
+    assert next(sifted) < 3000

@@ -70,3 +70,8 @@ def test_arrays_may_have_rates_of_their_own_but_not_stray_factors(tmp_path):
     source = softmax("p -= (bias_rate if p.ndim == 1 else rate) * g")
     assert check(tmp_path, "bias_rate = 0.2\n" + source)
     assert check(tmp_path, spoiled(softmax(), "d.sum(0)", "d.mean(0)")).named("wrong") == ["P['c']"]
+
+
+def test_a_weight_that_is_overwritten_by_its_step_does_not_decay(tmp_path):
+    update = "P[k] = -rate * g if k == 'V' else p - rate * g"
+    assert check(tmp_path, softmax(update)).named("wrong") == ["P['V']"]

@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from types import CodeType
 
-import numpy as np
-
 from ..numerics import Array
 from ..objects.arrays import as_array
 from . import edits

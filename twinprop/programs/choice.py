@@ -23,6 +23,10 @@ def choose(study: Study, claims: Slopes) -> Choice | None:
         return fit(wanted, loss.slopes, study.sizes, tolerance, may_decay)
 
     fits = {loss: fitted(claims, loss) for loss in study.losses}
+    for loss, found in fits.items():
+        # A decay that takes the whole weight in one step is an = that stands for +=.
+        if not study.update.squares and any(abs(d - 1) < tolerance for d in found.decays.values()):
+            fits[loss] = fitted(claims, loss, may_decay=False)
     usual = [loss for loss in study.losses if loss.outputs is not None]
     implied = max(
         usual, key=lambda u: (fits[u].score, round(likeness(claims, u.slopes), 6)), default=None
