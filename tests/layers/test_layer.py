@@ -200,6 +200,15 @@ def test_one_mean_beside_one_sum_may_be_mended_either_way():
     assert "inputs[2] needs dividing by 5" in report.hints[0]
 
 
+def test_a_cache_that_was_taken_for_the_output_accuses_nobody():
+    def forward(x):
+        return np.maximum(0, x), x
+
+    # The tuple goes to forward whole, so the cache is a tuple, and the usual reading fails.
+    report = check_layer(forward, lambda dout, cache: dout * (cache > 0), (X,))
+    assert report.verdict == "inconclusive"
+
+
 def test_a_batch_as_long_as_the_tuple_of_inputs_is_not_taken_apart():
     class Square:
         def forward(self, x, is_training):

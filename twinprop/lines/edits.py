@@ -14,6 +14,8 @@ OPPOSITES: dict[type, type] = {
     ast.Sub: ast.Add,
     ast.Mult: ast.Div,
     ast.Div: ast.Mult,
+    ast.FloorDiv: ast.Mod,
+    ast.Mod: ast.FloorDiv,
     ast.Gt: ast.Lt,
     ast.GtE: ast.Lt,
     ast.Lt: ast.Gt,
