@@ -18,8 +18,8 @@ def with_doubts(reading: Reading, claims: Claims, is_only_call: bool) -> Reading
     # A slope of zero is what comes of handing backward its own output in place of the targets.
     is_void = not call.count("upstream") and reading.has_cause(Cause.ZERO, Cause.SHAPE)
     is_named = any(role == "upstream" == role_of(name) for name, role in call.roles.items())
-    # A later result of the forward pass is more often a cache than the output.
-    is_later_result = call.is_partial and call.outputs != (0,)
+    # A layer's later result is more often its cache than its output. A loss may come second.
+    is_later_result = call.is_partial and call.outputs != (0,) and not matching.passes.offer.is_loss
     if is_later_result or (not is_only_call and (is_void or not (is_linear or is_named))):
         reason = f"does not match when called as {call}, which was only a guess"
         return reading.doubting(dict.fromkeys(wrong, reason))
