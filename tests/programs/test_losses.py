@@ -108,6 +108,7 @@ for step in range(1000):
     loss1 = first**2
     loss2 = second**2
     loss = loss1 + loss2
+    losses = list(np.array([loss]))
     w = w - 0.1 * (first * x[1] + 0.01 * second * x[0] ** 2)
 """
-    assert check(tmp_path, source).training.loss == "loss of line 7"
+    assert check(tmp_path, source).training.loss in ("loss of line 7", "losses of line 8")

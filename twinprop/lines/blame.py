@@ -34,6 +34,7 @@ NO_SOURCE = (
 NO_EVIDENCE = "No line is named, because the evidence points at none."
 TOO_LARGE = "No line is named, because the run is too large to follow: try smaller arrays."
 NO_TIME = "No line is named, because the time ran out."
+MOST_NAMED = 3
 MOST_LINES, MOST_INDEX_LINES = 6, 10  # on which edits are tried
 UNREPEATABLE = (Cause.STALE, Cause.RANDOM, Cause.VALUE)
 
@@ -70,9 +71,10 @@ def name_lines(problem: Problem, report: Report, budget: Budget) -> Report:
 
 
 def _lines(trace: Trace, report: Report) -> tuple[SourceLine, ...]:
-    ranking, groups = Ranking(trace, report), []
+    ranking = Ranking(trace, report)
+    groups: list[list[SourceLine]] = []
     left = ranking.wrong
-    while left:
+    while left and len(groups) < MOST_NAMED:
         lines, explained = _group_lines(left, ranking, report)
         groups.append(lines)
         left -= explained
@@ -80,7 +82,7 @@ def _lines(trace: Trace, report: Report) -> tuple[SourceLine, ...]:
     unique: dict[tuple[str, int], SourceLine] = {}
     for line in (line for row in itertools.zip_longest(*groups) for line in row if line):
         unique.setdefault((line.file, line.number), line)
-    return tuple(unique.values())[:3]
+    return tuple(unique.values())[:MOST_NAMED]
 
 
 def _group_lines(

@@ -22,6 +22,7 @@ POINTS = 4  # At a single point, any function of a lone output would fit at some
 LIVELINESS = (1, 0.2, 0.04, 0.008, 0.0016, 0)  # shares of a usual weight to add, in the order tried
 UNSATURATED = 4  # Up to this argument, a sigmoid still has a slope worth checking.
 SMALL = 1e-3  # This is added to a value to see what it feeds.
+SHORT = 1e-3  # No program clips a gradient of this length.
 INVERSES: dict[str, Callable[[Array], Array]] = {
     "exp": np.log,
     "expit": np.log,
@@ -176,8 +177,10 @@ class Study:
             edits = {**self.writes.muted, **edits}
             return values_of(losses, self.watcher.record(self.step, start, wanted, edits))
 
-        plain = values({})
-        moved = np.array([values({loss.site: lambda v: v + SMALL}) != plain for loss in losses])
+        plain, moved = values({}), np.zeros((len(losses), len(losses)), bool)
+        for n, loss in enumerate(losses):
+            with suppress(TypeError):  # A list of losses takes no such nudge.
+                moved[n] = values({loss.site: lambda value: value + SMALL}) != plain
         # A total that several others feed, which do not feed each other, is made of those parts.
         parts: set[Loss] = set()
         for total in range(len(losses)):
@@ -206,7 +209,7 @@ class Study:
         """From now on, let no clipping act on the claim. Say whether that changes anything."""
         before = [self.claim(point) for point in self.points]
         # A gradient that is clipped to a length is compared with its norm, which now seems tiny.
-        self.unclipped = dict.fromkeys(self.norms, lambda value: 0 * value + SMALL)
+        self.unclipped = dict.fromkeys(self.norms, lambda value: 0 * value + SHORT)
         with suppress(Exception):
             for point, claim in zip(self.points, before, strict=True):
                 if not self._is_claim(claim, point):
