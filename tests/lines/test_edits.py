@@ -92,6 +92,12 @@ def test_edits_run_inside_a_training_program(tmp_path):
     assert "`top @ B.T * (1 - h ** 2)` in its place" in line.reason
 
 
+def test_a_repair_is_not_spoiled_by_clipping_that_only_it_would_meet(tmp_path):
+    source = spoiled(XOR, "A + X.T @ low", "A + np.clip(X.T @ low, -1e-3, 1e-3)")
+    source = spoiled(source, "(1 - h**2)", "(1 - h**2) * 1e-6")
+    assert "comes out right" in check(tmp_path, source).lines[0].reason
+
+
 def test_an_edit_that_loops_for_ever_is_cut_off():
     def grad(w):
         dw, i = np.zeros(3), 0

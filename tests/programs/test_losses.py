@@ -111,4 +111,4 @@ for step in range(1000):
     losses = list(np.array([loss]))
     w = w - 0.1 * (first * x[1] + 0.01 * second * x[0] ** 2)
 """
-    assert check(tmp_path, source).training.loss in ("loss of line 7", "losses of line 8")
+    assert check(tmp_path, source).training.loss == "loss of line 7"

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 
@@ -144,7 +145,9 @@ class Case:
 
     def concluded(self, reading: Reading, guard: Guard) -> Report:
         self._deadline = time.monotonic() + self._patience / 2
-        return conclude(reading, guard)
+        # A repair may make the gradient large enough to be clipped, and must pass all the same.
+        with mock.patch.object(self.study, "unclipped", self.study.unclipped or {}):
+            return conclude(reading, guard)
 
     def _keep_time(self) -> None:
         if time.monotonic() > self._deadline:

@@ -181,13 +181,12 @@ class Study:
         for n, loss in enumerate(losses):
             with suppress(TypeError):  # A list of losses takes no such nudge.
                 moved[n] = values({loss.site: lambda value: value + SMALL}) != plain
-        # A total that several others feed, which do not feed each other, is made of those parts.
-        parts: set[Loss] = set()
-        for total in range(len(losses)):
-            feeders = [n for n in np.flatnonzero(moved[:, total]) if n != total]
-            if any(not (moved[m, n] or moved[n, m]) for m in feeders for n in feeders):
-                parts.update(losses[n] for n in feeders)
-        return parts
+        # Two losses that feed one total, and do not feed each other, are parts of it.
+        return {
+            losses[m]
+            for m, n in itertools.permutations(range(len(losses)), 2)
+            if (moved[m] & moved[n]).any() and not (moved[m, n] or moved[n, m])
+        }
 
     def _is_claim(self, claim: Arrays, point: Arrays) -> bool:
         """A claim is a small difference of parameters, so it has far fewer sound digits."""
