@@ -98,6 +98,23 @@ def test_a_repair_is_not_spoiled_by_clipping_that_only_it_would_meet(tmp_path):
     assert "comes out right" in check(tmp_path, source).lines[0].reason
 
 
+def test_an_edit_that_saturates_the_wrong_layer_does_not_mend_the_loss():
+    pixels = np.array([200.0, 30, 90])
+
+    def forward(p):
+        h = np.tanh(p["w"] @ (pixels / 255))
+        return h, np.tanh(p["v"] @ h)
+
+    def grad(p):
+        h, o = forward(p)
+        dh = np.flip(p["v"])
+        return {"w": np.outer(dh * (1 - h**2), pixels / 255), "v": (1 - o**2) * h}
+
+    report = check_gradient(lambda p: forward(p)[1], grad, {"w": normal(2, 3), "v": normal(2)})
+    assert report.named("wrong") == ["w"]
+    assert not any("in the loss" in line.reason for line in report.lines)
+
+
 def test_an_edit_that_loops_for_ever_is_cut_off():
     def grad(w):
         dw, i = np.zeros(3), 0

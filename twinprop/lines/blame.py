@@ -97,7 +97,7 @@ def _group_lines(
     if can_edit(trace) and not (first and first.rank < Rank.MISMATCHED):
         with suppress(OutOfTime):  # The ranking stands without the edits.
             repairs = _repairs(list(suspects.values()), wrong, ranking, report)
-            in_loss = find_repair_of_loss(trace) if wrong == ranking.wrong else None
+            in_loss = find_repair_of_loss(trace, wrong) if wrong == ranking.wrong else None
 
     lines = [_source(repair.line) for repair in repairs]
     lines += [_source(line) for line, suspect in suspects.items() if suspect.rank < Rank.CLEARED]

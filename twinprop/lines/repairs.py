@@ -58,9 +58,9 @@ def find_repair(trace: Trace, report: Report, line: Site, wrong: Collection[str]
     return Repair.of(line, found, trace.truth_after(found.replacements)) if found else None
 
 
-def find_repair_of_loss(trace: Trace) -> Repair | None:
+def find_repair_of_loss(trace: Trace, wrong: Collection[str]) -> Repair | None:
     """Find a sign or operator in the loss, with whose opposite the gradient is right as it is."""
-    if trace.recorder.run(lambda: _agrees(trace.evaluator), {}):
+    if trace.recorder.run(lambda: _agrees(trace.evaluator, wrong), {}):
         return None  # The fault is too slight for this test, or lies only in a shape.
     # A line that only passes a value on is not its source.
     made = (
@@ -77,7 +77,9 @@ def find_repair_of_loss(trace: Trace) -> Repair | None:
         for line, trial in itertools.islice(trials, MOST_IN_LOSS):
             trace.recorder.spend(trace.bulk)
             with suppress(Exception):  # Many edits do not even run.
-                if trace.recorder.run(lambda: _agrees(trace.evaluator), {}, trial.replacements):
+                if trace.recorder.run(
+                    lambda: _agrees(trace.evaluator, wrong), {}, trial.replacements
+                ):
                     return Repair.of(line, trial)
     return None
 
@@ -86,12 +88,19 @@ def _size(tree: ast.AST) -> int:
     return sum(isinstance(node, ast.expr) for node in ast.walk(tree))
 
 
-def _agrees(evaluator: Evaluator) -> bool:
-    """Hold the whole claim against one plain central difference along a random direction."""
-    direction = evaluator.eps ** (1 / 3) * evaluator.scale * random_signs(len(evaluator.x))
-    terms = evaluator.flatten(evaluator.claim()) * direction
-    gap = central(evaluator.line(direction), 1.0) - terms.sum()
-    return bool(abs(gap) < evaluator.eps ** (1 / 3) * norm(terms))
+def _agrees(evaluator: Evaluator, wrong: Collection[str]) -> bool:
+    """Hold the claim against plain central differences: in each wrong array, and then in all.
+
+    An edit may saturate one layer, whose faint gradient would then be lost among the others.
+    """
+    claim, step = evaluator.flatten(evaluator.claim()), evaluator.eps ** (1 / 3)
+    direction = step * evaluator.scale * random_signs(len(claim))
+    for span in (*(evaluator.spans[name] for name in sorted(wrong)), slice(None)):
+        terms = claim[span] * direction[span]
+        slope = central(evaluator.line(evaluator.move(span, direction[span])), 1.0)
+        if not abs(slope - terms.sum()) < step * norm(terms):
+            return False
+    return True
 
 
 def _mends(trace: Trace, claim: Array, array: ArrayReport) -> bool:
