@@ -19,9 +19,9 @@ def also_in_half(reading: Reading, guard: Guard) -> Reading:
     if not precision.is_widened or not reading.report:
         return reading
     evaluator = Evaluator(reading.problem)
-    wide = evaluator.evaluate()[1]
+    wide = evaluator.claim()
     precision.keep_half = True
-    half = evaluator.evaluate()[1]
+    half = evaluator.claim()
     precision.keep_half = False
 
     kind = "float16" if precision.half_eps == EPS16 else "bfloat16"

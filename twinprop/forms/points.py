@@ -133,7 +133,5 @@ def _as_far_as_safe(problem: Problem, lively: Arrays) -> Arrays | None:
 
 def _has_same_claim(problem: Problem, point: Arrays) -> bool:
     """A gradient that was computed beforehand speaks for one point only."""
-    first, second = (
-        Evaluator(replace(problem, point=p)).evaluate()[1] for p in (problem.point, point)
-    )
+    first, second = (Evaluator(replace(problem, point=p)).claim() for p in (problem.point, point))
     return all(np.array_equal(first[name], second[name]) for name in first)

@@ -69,9 +69,9 @@ class Adjoints:
 
         wanted = [event for event in events if event.site.line_site in self.live]
         wanted.sort(key=lambda e: (e.site.role != "result", e.site.is_load, -e.time))
-        for event in wanted[: runs // 2]:
+        for event in (event for event in wanted[: runs // 2] if event.is_float):
             slope = (respond([event], 1) - respond([event], -1)) / 2
-            if event.is_float and abs(slope) > (error := 10 * eps * abs(centre)):
+            if abs(slope) > (error := 10 * eps * abs(centre)):
                 self.measured.append(Adjoint(event, _nudge_length(event.value), slope, error))
 
         self._by_size: dict[int, list[Adjoint]] = defaultdict(list)

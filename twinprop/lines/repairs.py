@@ -1,6 +1,7 @@
 """Try small edits on a line. One that makes the gradient right is strong evidence against it."""
 
 import ast
+import functools
 import itertools
 from collections.abc import Collection
 from contextlib import suppress
@@ -60,7 +61,8 @@ def find_repair(trace: Trace, report: Report, line: Site, wrong: Collection[str]
 
 def find_repair_of_loss(trace: Trace, wrong: Collection[str]) -> Repair | None:
     """Find a sign or operator in the loss, with whose opposite the gradient is right as it is."""
-    if trace.recorder.run(lambda: _agrees(trace.evaluator, wrong), {}):
+    agrees = functools.partial(_agrees, trace.evaluator, wrong)
+    if trace.recorder.run(agrees, {}):
         return None  # The fault is too slight for this test, or lies only in a shape.
     # A line that only passes a value on is not its source.
     made = (
@@ -77,9 +79,7 @@ def find_repair_of_loss(trace: Trace, wrong: Collection[str]) -> Repair | None:
         for line, trial in itertools.islice(trials, MOST_IN_LOSS):
             trace.recorder.spend(trace.bulk)
             with suppress(Exception):  # Many edits do not even run.
-                if trace.recorder.run(
-                    lambda: _agrees(trace.evaluator, wrong), {}, trial.replacements
-                ):
+                if trace.recorder.run(agrees, {}, trial.replacements):
                     return Repair.of(line, trial)
     return None
 

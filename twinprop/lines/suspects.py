@@ -41,13 +41,14 @@ class Ranking:
         self.trace = trace
         self.wrong, self.right = frozenset(report.named("wrong")), frozenset(report.named("right"))
         self.has_nan = any(report.arrays[name].cause == Cause.NONFINITE for name in self.wrong)
-        self.fed = trace.fed
         self._rank = functools.cache(self._rank_of)
 
     def suspects(self, wrong: frozenset[str]) -> list[Suspect]:
         """Return the lines that feed the most of these wrong arrays, the likeliest first."""
         found = [
-            Suspect(*self._rank(line), fed & wrong) for line, fed in self.fed.items() if fed & wrong
+            Suspect(*self._rank(line), fed & wrong)
+            for line, fed in self.trace.fed.items()
+            if fed & wrong
         ]
         # Two faults may lie behind a sound line that feeds both, so only the others are counted.
         doubted = [suspect for suspect in found if suspect.rank <= Rank.MISMATCHED] or found
@@ -57,14 +58,14 @@ class Ranking:
 
     def index_lines(self) -> list[Site]:
         """Return the backward pass's lines that no nudge can judge: indices, sizes and masks."""
-        scopes = {line.scope for line, fed in self.fed.items() if fed}
+        scopes = {line.scope for line, fed in self.trace.fed.items() if fed}
         return [
             site
             for site in self.trace.ran
             if site.role == "result"
             and site.scope in scopes
             and not isinstance(site.statement, ast.Expr)  # It may print or save its value.
-            and not (site in self.trace.live or self.fed.get(site) or _is_lookup(site))
+            and not (site in self.trace.live or self.trace.fed.get(site) or _is_lookup(site))
         ]
 
     def _likelihood(self, suspect: Suspect) -> tuple[Rank, bool, int]:
@@ -85,9 +86,9 @@ class Ranking:
                 return Rank.NONFINITE, event
         doubted = [e for e in events if not (trace.is_true(e.value) or trace.is_handed_on(e))]
         if not doubted:
-            return Rank.CLEARED if self.fed[line] & self.right else Rank.PLAUSIBLE, events[-1]
+            return Rank.CLEARED if trace.fed[line] & self.right else Rank.PLAUSIBLE, events[-1]
         # In a loop over layers, a line may feed right arrays in the rounds in which it is true.
-        fed = self.fed[line] if len(doubted) == len(events) else trace.influence(doubted)
+        fed = trace.fed[line] if len(doubted) == len(events) else trace.influence(doubted)
         is_mismatched = fed & self.wrong and not fed & self.right
         return Rank.MISMATCHED if is_mismatched else Rank.CLEARED, doubted[0]
 
@@ -97,7 +98,7 @@ class Ranking:
         old = next((part.value for part in trace.parts[event] if part.site.role == "term"), None)
         if old is None or not old.any() or not event.site.is_arithmetic or trace.is_forward(event):
             return False
-        own = {name for name in self.fed[event.site] if np.isin(old, point[name]).all()}
+        own = {name for name in trace.fed[event.site] if np.isin(old, point[name]).all()}
         return bool(own and trace.influence([event]) & self.wrong - own)
 
 

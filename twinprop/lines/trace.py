@@ -99,10 +99,12 @@ class Trace:
             return True
         if site.is_arithmetic or isinstance(site.node, ast.Compare) or self.changes_nothing(event):
             return False
+        if site.is_load:
+            return True
         # What a call returns was seen just before, if the function is the user's own.
         before = [*self.parts[event], self.events[event.time - 1]]
         sources = [e.value for e in before if e.site.is_load or e.site.role == "result"]
-        return site.is_load or _is_among(event.value, sources)
+        return _is_among(event.value, sources)
 
     def influence(self, events: Sequence[Event]) -> frozenset[str]:
         """Nudge these values, and return the arrays whose claimed gradient changes."""
@@ -115,7 +117,7 @@ class Trace:
 
     def expression(self, line: Site) -> Site:
         """Return what a line computes: for x += y, that is y."""
-        if line.result or not isinstance(line.statement, ast.AugAssign):
+        if not isinstance(line.statement, ast.AugAssign):
             return line
         parts = (site for site in self.recorder.sites if site.result is line)
         return next((s for s in parts if span(s.node) == span(line.statement.value)), line)
