@@ -140,7 +140,7 @@ class Case:
         )
         # The rate was measured too, and a gap that its own error explains is none.
         tolerance = max(guard.options.tolerance or TOLERANCE, UNSURE_RATE * choice.fit.leftover)
-        with guard.accepting(tolerance):
+        with guard.accepting(min(tolerance, 0.5)):
             self.reading = Reading.of(problem, guard)
 
     def concluded(self, reading: Reading, guard: Guard) -> Report:
@@ -217,7 +217,7 @@ class Case:
             norms = [norm(a) for a in claim]
             sizes.append([*(np.abs(a).max() for a in claim), *norms, norm(np.array(norms))])
         ordered = np.sort(sizes, axis=0)
-        is_constant = ordered[-1] - ordered[-2] < TOLERANCE * ordered[-1]
+        is_constant = ordered[-1] - ordered[-2] < 1e-6 * ordered[-1]
         # A bound that bites at this point alone is known by being a round number.
         longest = max(np.abs(a).max() for a in self.study.claim(self.study.point).values())
         is_round = math.isclose(longest, float(f"{longest:.2g}"), rel_tol=PRECISION)

@@ -135,11 +135,15 @@ class Study:
         return self.watcher.survey(self.step, {**self.update.wiped, **point}, self.writes.muted)
 
     def values(
-        self, point: Arrays, wanted: set[int], last: tuple[int, int] | None = None
+        self,
+        point: Arrays,
+        wanted: set[int],
+        last: tuple[int, int] | None = None,
+        edits: Edits = frozendict(),
     ) -> Values:
         """Run the pass without its update, so that even a loss that comes later is at the point."""
         values = {**self.update.wiped, **point}
-        return self.watcher.record(self.step, values, wanted, self.writes.muted, last)
+        return self.watcher.record(self.step, values, wanted, {**self.writes.muted, **edits}, last)
 
     def along(self, arrays: list[Arrays]) -> dict[str, Vector]:
         pairs = list(zip(arrays, self.directions, strict=True))
@@ -171,11 +175,9 @@ class Study:
     def parts_among(self, losses: list[Loss]) -> set[Loss]:
         """Return the losses that are added up to make another."""
         wanted = set().union(*(loss.sites for loss in losses))
-        start = {**self.update.wiped, **self.point}
 
         def values(edits: Edits) -> Vector:
-            edits = {**self.writes.muted, **edits}
-            return values_of(losses, self.watcher.record(self.step, start, wanted, edits))
+            return values_of(losses, self.values(self.point, wanted, edits=edits))
 
         plain, moved = values({}), np.zeros((len(losses), len(losses)), bool)
         for n, loss in enumerate(losses):
@@ -270,7 +272,7 @@ class Study:
                 )
                 for name, start in self.point.items():
                     ratio = norm(doubled[name] - start) / (norm(plain[name] - start) or math.nan)
-                    if np.rint(ratio) == 2:  # Weight decay or a guard may make it inexact.
+                    if abs(ratio - 2) < 0.3:  # Weight decay or a guard may make it inexact.
                         found.setdefault(name, float(slot.start))
             del step.arrays[""]
         return found
