@@ -7,4 +7,6 @@ class InputError(ValueError):
 
 def printable(text: object) -> str:
     """Escape control characters, so that a name stays text on a terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+    if (plain := str(text)).isprintable():
+        return plain
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in plain)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..differences.slope import Slope
 from ..numerics import Index, Vector, norm, rms
@@ -38,7 +39,7 @@ class Probe(NamedTuple):
         return not self.slope.flaw and self.gap > self.error_bar
 
 
-def take(values: Vector, at: Index) -> Vector:
+def take[T: np.generic](values: NDArray[T], at: Index) -> NDArray[T]:
     return values if len(at) == len(values) else values[at]
 
 

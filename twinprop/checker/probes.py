@@ -128,7 +128,7 @@ class Prober:
                 probes.append(self.direction(zeros))
         while all(probe.agrees for probe in probes):
             hidden = resolution(probes, len(self.all))
-            left = at[self.unresolved(hidden)[at]]
+            left = at[take(self.unresolved(hidden), at)]
             if not 0 < len(left) <= PROGRESS * len(at):
                 return probes, hidden
             at = left
@@ -215,7 +215,8 @@ class Prober:
     def _balanced(self, at: Index, precision: float) -> Vector:
         """Return steps that move the loss equally in each entry, as far as their scales allow."""
         longest = self.step * take(self.scale, at)
-        return np.fmin((self.error_bar or math.nan) / precision / take(self.size, at), longest)
+        equal: Vector = (self.error_bar or math.nan) / precision / take(self.size, at)
+        return np.fmin(equal, longest)
 
     def _uncertainty_along(self, at: Index, weights: Vector) -> float:
         """Bound a sum of errors that have random signs."""

@@ -36,13 +36,12 @@ def also_livelier(
     problem, arrays = reading.problem, reading.report.arrays
     # Behind weights of zero an input has no slope to judge, so only the other point can speak.
     flat = [name for name, array in arrays.items() if array.cause == Cause.FLAT]
-    if len(reading.report.named("right")) + len(flat) < len(arrays) or not _is_dull(problem.point):
+    is_accepted = len(reading.report.named("right")) + len(flat) == len(arrays)
+    if not is_accepted or not (dull := _dull_arrays(problem.point)):
         return reading
-    dull = [name for name, array in problem.point.items() if _is_ones(array) or _is_small(array)]
     try:
-        rng = np.random.default_rng(0)
-        lively = {name: _lively(problem.point[name], rng) for name in dull}
-        if not flat and _seems_right(replace(problem, point=_towards(problem.point, lively, 1))):
+        lively = {name: _lively(problem.point[name], seed) for seed, name in enumerate(dull)}
+        if not flat and _seems_right(problem, {**problem.point, **lively}):
             return reading
         point = _as_far_as_safe(problem, lively)
         if point is None or (may_be_precomputed and _has_same_claim(problem, point)):
@@ -64,28 +63,30 @@ def also_livelier(
     )
 
 
-def _is_dull(point: Arrays) -> bool:
+def _dull_arrays(point: Arrays) -> list[str]:
     """Biases of zero beside matrices of a usual size are an ordinary point, and cost nothing."""
-    matrices = [a for a in point.values() if a.size > max(a.shape, default=1)]
-    return any(map(_is_ones, point.values())) or any(map(_is_small, matrices or point.values()))
+    ones = [name for name, array in point.items() if _is_ones(array)]
+    dull = [name for name, array in point.items() if name in ones or _is_small(array)]
+    matrices = [name for name, a in point.items() if a.size > max(a.shape, default=1)]
+    return dull if ones or not matrices or any(name in dull for name in matrices) else []
 
 
 def _is_ones(array: Array) -> bool:
-    return array.size > 0 and array.flat[0] == 1 and bool((array == 1).all())
+    return array.size > 0 and array.item(0) == 1 and bool((array == 1).all())
 
 
 def _is_small(array: Array) -> bool:
     return array.size > 0 and rms(array) * math.sqrt(max(array.shape, default=1)) < DULL
 
 
-def _lively(array: Array, rng: np.random.Generator) -> Array:
+def _lively(array: Array, seed: int) -> Array:
     """Signs are kept and zeros become positive, which stays inside most domains."""
     if _is_ones(array):
-        return rng.uniform(0.6, LARGEST, array.shape)
-    if not array.any():
-        array = rng.uniform(0.1, 1, array.shape)
+        return np.random.default_rng(seed).uniform(0.6, LARGEST, array.shape)
+    if not (size := rms(array)):
+        size = rms(array := np.random.default_rng(seed).uniform(0.1, 1, array.shape))
     usual = 1 / math.sqrt(max(array.shape, default=1))
-    return array * min(usual / rms(array), LARGEST / float(np.abs(array).max()))
+    return np.asarray(array * min(usual / size, LARGEST / float(np.abs(array).max())))
 
 
 def _towards(start: Arrays, lively: Arrays, share: float) -> Arrays:
@@ -93,24 +94,26 @@ def _towards(start: Arrays, lively: Arrays, share: float) -> Arrays:
     return {**start, **{n: np.asarray(a, start[n].dtype) for n, a in moved.items()}}
 
 
-def _seems_right(problem: Problem) -> bool:
+def _seems_right(problem: Problem, point: Arrays) -> bool:
     """Spare a right gradient a second whole check: take one forward difference, in three calls.
 
     The direction gives each array an equal share of the slope, so that none hides another.
     """
-    point = problem.point
-    if problem.is_float32 or any(array.itemsize < 8 for array in point.values()):
+    if problem.is_float32 or any(array.itemsize < 8 for array in problem.point.values()):
         return False  # One short step would be lost in rounding.
     loss = float(problem.loss({name: array.copy("K") for name, array in point.items()}))
     claim = problem.gradient({name: array.copy("K") for name, array in point.items()})
-    moves = {n: typical_size(a) * random_signs(a.size).reshape(a.shape) for n, a in point.items()}
-    terms = {name: claim[name].ravel() * move.ravel() for name, move in moves.items()}
-    sizes = {name: norm(term) for name, term in terms.items()}
-    least = min(filter(None, sizes.values()), default=0.0)
-    steps = {name: STEP * least / size if size else STEP for name, size in sizes.items()}
-    moved = {name: np.asarray(a + steps[name] * moves[name]) for name, a in point.items()}
-    expected = sum(steps[name] * float(term.sum()) for name, term in terms.items())
-    return abs(float(problem.loss(moved)) - loss - expected) < SCREENED * STEP * least
+    signs = {name: random_signs(a.size).reshape(a.shape) for name, a in point.items()}
+    terms = {name: claim[name].ravel() * signs[name].ravel() for name in point}
+    pulls = {name: norm(term) for name, term in terms.items()}
+    # This is what the weakest array adds to the loss, if it moves by STEP of its own size.
+    share = min((STEP * typical_size(point[n]) * pulls[n] for n in point if pulls[n]), default=0.0)
+    moved, expected = {}, 0.0
+    for name, array in point.items():
+        step = share / pulls[name] if pulls[name] else STEP * typical_size(array)
+        moved[name] = np.asarray(array + step * signs[name])
+        expected += step * float(terms[name].sum())
+    return abs(float(problem.loss(moved)) - loss - expected) < SCREENED * share
 
 
 def _as_far_as_safe(problem: Problem, lively: Arrays) -> Arrays | None:

@@ -17,7 +17,7 @@ REORDERED = "The gradients were put in the parameters' order by their shapes."
 
 def read_loss(result: object) -> float | np.floating:
     """Return the one number that a loss gave, perhaps beside its gradient or a cache."""
-    if isinstance(result, float | np.floating):
+    if isinstance(result, (float, np.floating)):
         return result
     is_several = isinstance(result, tuple) or not tree.is_table(result)
     if isinstance(result, tuple | list) and is_several and len(result) > 1:

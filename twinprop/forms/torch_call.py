@@ -75,7 +75,7 @@ class TorchCall:
             return {printable(name): tensor for name, tensor in self.module.named_parameters()}
         found: Tensors = {}
         if any(owns(node) and node.requires_grad for node in self.guard.reached):
-            for path, node, _ in walk(fn, is_leaf=owns):
+            for path, node, *_ in walk(fn, is_leaf=owns):
                 if owns(node) and node.requires_grad and is_dense(node):
                     words = [str(key) for key in path if not str(key).startswith("_")]
                     found[printable(".".join(words or map(str, path)))] = node

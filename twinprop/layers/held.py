@@ -52,13 +52,13 @@ def held_by(owners: list[object], skip: Container[int]) -> list[Held]:
     """Return all the arrays and numbers that the owners lead to, the nearest first."""
     found: dict[object, Held] = {}
     labels: dict[Path, tuple[str, bool]] = {}  # each object's name, and whether it is the layer's
-    for path, node, holders in walk(owners, lambda n: id(n) in skip or tree.is_table(n)):
+    for path, node, _, copies in walk(owners, lambda n: id(n) in skip or tree.is_table(n)):
         if not path:
             continue
         name, is_own = labels.get(path, (f"layer{path[0]}" if path[0] else "", True))
         if isinstance(node, FunctionType | ModuleType | type):
             name, is_own = "", False
-        for key, part in (pair for holder in holders for pair in items(holder)):
+        for key, part in (pair for plain in copies for pair in items(plain)):
             label = _part_name(name, key, part)
             labels[*path, key] = label, is_own
             if id(part) not in skip and (array := _numbers(key, part)) is not None:

@@ -17,7 +17,7 @@ def as_array(value: object) -> Array | None:
         array = torch.to_numpy(value)
     elif jax.owns(value):
         array = jax.to_numpy(value)
-    elif isinstance(value, list | tuple):
+    elif isinstance(value, (list, tuple)):
         array = _stacked([as_array(row) for row in value])
     elif to_dense := getattr(type(value), "toarray", None):  # SciPy's sparse matrices have this.
         array = to_dense(value)
@@ -39,7 +39,7 @@ def as_floats(value: object) -> Array | None:
 
 def half_eps(value: object) -> float:
     """Return the size of one rounding if the value is in half precision, and otherwise 0."""
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, (np.ndarray, np.generic)):
         return eps_of(np.asarray(value)) if value.dtype == np.float16 else 0.0
     if torch.owns(value):
         return torch.half_eps(value)
@@ -52,18 +52,18 @@ def like(value: object, keep_half: bool = False) -> Callable[[Array], object]:
     The array keeps its own precision, unless `keep_half` asks for the value's half precision.
     """
     as_half = keep_half and half_eps(value) > 0
+    if type(value) is np.ndarray and not as_half:
+        return np.asarray
     if torch.owns(value):
         return lambda array: torch.from_numpy(array, value, as_half)
     if jax.owns(value):
         return lambda array: jax.from_numpy(array, value, as_half)
     if as_half:
         return lambda array: like(value)(array.astype(np.float16))
-    if type(value) is np.ndarray:
-        return np.asarray
     if isinstance(value, np.ndarray):
         return lambda array: array.view(type(value))
     if isinstance(value, np.generic):
         return lambda array: array[()]
     if isinstance(value, tuple):
         return lambda array: tuple(array.tolist())
-    return lambda array: array.tolist() if isinstance(value, list | float | int) else array
+    return lambda array: array.tolist() if isinstance(value, (list, float, int)) else array

@@ -186,15 +186,19 @@ def holders(node: Any) -> list[Holder]:
     return _items(node) + _attributes(node)
 
 
+def copied(holder: Holder) -> Holder:
+    """Return what a holder has now, in a plain container that will not follow its changes."""
+    if type(holder) in (tuple, frozendict):
+        return holder
+    if type(holder) in (dict, list) or isinstance(holder, View):
+        return holder.copy()
+    return dict(holder.items()) if isinstance(holder, Mapping) else list(holder)
+
+
 def items(holder: Holder) -> Iterable[tuple[Hashable, object]]:
     """Return a holder's keys and parts as they are now."""
-    if isinstance(holder, dict | frozendict):
-        return list(holder.items())
-    if isinstance(holder, list | tuple):
-        return list(enumerate(holder))
-    if isinstance(holder, View):
-        return holder.copy().items()
-    return list(holder.items() if isinstance(holder, Mapping) else enumerate(holder))
+    plain = copied(holder)
+    return enumerate(plain) if type(plain) in (list, tuple) else plain.items()
 
 
 def parts(node: object) -> Parts:
@@ -205,10 +209,10 @@ def parts(node: object) -> Parts:
 def _items(node: object) -> list[Holder]:
     if isinstance(node, tuple) and hasattr(node, "_fields"):
         return [frozendict(zip(node._fields, node, strict=True))]
-    if isinstance(node, set | frozenset):
+    if isinstance(node, (set, frozenset)):
         return [tuple(node)]
     # Any other mapping may compute or load its items, so it is reached through its attributes.
-    is_plain = isinstance(node, dict | list | tuple | deque | frozendict | MappingProxyType)
+    is_plain = isinstance(node, (dict, list, tuple, deque, frozendict, MappingProxyType))
     return [node] if is_plain else []
 
 

@@ -6,15 +6,14 @@ import math
 import mmap
 import operator
 import random
-from collections import deque
-from collections.abc import Callable, Container, MutableMapping
-from types import FunctionType
+from collections.abc import Callable, Container, MutableMapping, MutableSequence
+from typing import Any
 
 import numpy as np
 
 from ..numerics import Array
 from . import pandas, torch
-from .parts import Holder, Parts, items
+from .parts import Holder, Parts, copied
 from .walk import walk
 
 ROOM = 2**24  # A check begins by copying at most this many bytes of the user's arrays.
@@ -34,11 +33,15 @@ class Snapshot:
         self.objects: list[object] = []
         self.locked: list[Array] = []
         self._undos: list[Undo] = []
-        for _, node, holders in walk((*roots, *_global_generators()), lambda n: id(n) in skip):
+        roots = (*roots, *_global_generators())
+        for _, node, holders, copies in walk(roots, lambda node: id(node) in skip):
             self.objects.append(node)
-            self._undos += filter(None, map(_saved_holder, holders))
+            for holder, before in zip(holders, copies, strict=True):
+                if before is not holder:  # A tuple is its own copy, since it cannot change.
+                    self._undos.append(functools.partial(_refill, holder, before))
             if not isinstance(node, np.ndarray):
-                self._undos += filter(None, [_saved_state(node)])
+                if undo := _saved_state(node):
+                    self._undos.append(undo)
             elif (array := memory_of(node)).flags.writeable:
                 if array.nbytes > room and array is node and _can_unlock(array):
                     self.locked.append(array)
@@ -90,24 +93,23 @@ def _global_generators() -> list[object]:
     return [random.random, np.random.random, *torch.global_generators()]
 
 
-def _saved_holder(holder: Holder) -> Undo | None:
-    if isinstance(holder, tuple | frozendict):
-        return None
-    if isinstance(holder, MutableMapping):
-        return functools.partial(_refill_mapping, holder, dict(items(holder)))
-    if isinstance(holder, list | deque):
-        return functools.partial(_refill_sequence, holder, list(holder))
-    return None
+def _refill(holder: Holder, before: Holder) -> None:
+    now = copied(holder)
+    if type(before) is list:
+        if not _are_same(now, before):
+            holder.clear()
+            holder.extend(before)
+        return
+    is_same = _are_same(now.values(), before.values()) and _are_same(now, before)
+    if not is_same and isinstance(holder, MutableMapping):  # A read-only view takes no writes.
+        _refill_mapping(holder, now, before)
 
 
 def _are_same(now: Holder, before: Holder) -> bool:
     return len(now) == len(before) and all(map(operator.is_, now, before, strict=True))
 
 
-def _refill_mapping(holder: Holder, before: Parts) -> None:
-    now = dict(items(holder))
-    if _are_same(now.values(), before.values()) and list(now) == list(before):
-        return
+def _refill_mapping(holder: Holder, now: Parts, before: Parts) -> None:
     for key in now.keys() - before.keys():
         del holder[key]
     for key, value in before.items():
@@ -116,12 +118,6 @@ def _refill_mapping(holder: Holder, before: Parts) -> None:
     if isinstance(holder, dict) and list(holder) != list(before):
         for key in before:  # Putting each key back at the end restores their order.
             holder[key] = holder.pop(key)
-
-
-def _refill_sequence(holder: list[object] | deque[object], before: list[object]) -> None:
-    if not _are_same(holder, before):
-        holder.clear()
-        holder.extend(before)
 
 
 def _saved_array(array: Array) -> Undo:
@@ -139,24 +135,46 @@ def _saved_array(array: Array) -> Undo:
     return restore
 
 
+@functools.singledispatch
 def _saved_state(node: object) -> Undo | None:
     """Save what an object keeps apart from its parts, such as a generator's position."""
-    if type(node) in (dict, list, tuple, FunctionType, type):
-        return None
-    if isinstance(node, np.random.Generator):
-        node = node.bit_generator
-    if isinstance(node, np.random.BitGenerator):
-        return functools.partial(setattr, node, "state", node.state)
-    if isinstance(node, np.random.RandomState):
-        return functools.partial(node.set_state, node.get_state(legacy=False))
-    if isinstance(node, random.Random) and not isinstance(node, random.SystemRandom):
-        return functools.partial(node.setstate, node.getstate())
-    if isinstance(node, set):
-        members = set(node)
-        return lambda: node.symmetric_difference_update(node ^ members)
-    if isinstance(node, bytearray | stdlib_array.array):
-        return functools.partial(operator.setitem, node, slice(None), node[:])
     return pandas.saved(node) if pandas.owns(node) else torch.saved(node)
+
+
+@_saved_state.register
+def _saved_generator(node: np.random.Generator) -> Undo:
+    return _saved_bits(node.bit_generator)
+
+
+@_saved_state.register
+def _saved_bits(node: np.random.BitGenerator) -> Undo:
+    return functools.partial(setattr, node, "state", node.state)
+
+
+@_saved_state.register
+def _saved_legacy_generator(node: np.random.RandomState) -> Undo:
+    state: Any = node.get_state(legacy=False)
+    if "key" in state["state"]:  # NumPy reads the key number by number, which a list makes quick.
+        state["state"]["key"] = state["state"]["key"].tolist()
+    return functools.partial(node.set_state, state)
+
+
+@_saved_state.register
+def _saved_python_generator(node: random.Random) -> Undo | None:
+    has_state = not isinstance(node, random.SystemRandom)
+    return functools.partial(node.setstate, node.getstate()) if has_state else None
+
+
+@_saved_state.register(set)
+def _saved_set(node: set[object]) -> Undo:
+    members = set(node)
+    return lambda: node.symmetric_difference_update(node ^ members)
+
+
+@_saved_state.register(bytearray)
+@_saved_state.register(stdlib_array.array)
+def _saved_buffer(node: MutableSequence[object]) -> Undo:
+    return functools.partial(operator.setitem, node, slice(None), node[:])
 
 
 def _can_unlock(array: Array) -> bool:

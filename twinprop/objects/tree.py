@@ -23,26 +23,26 @@ def is_table(node: object) -> bool:
     if type(node) not in (list, tuple):
         return False
     first = node
-    while type(first) in (list, tuple) and isinstance(first, list | tuple) and first:
+    while type(first) in (list, tuple) and isinstance(first, (list, tuple)) and first:
         first = first[0]
     try:
-        return isinstance(first, float | int | np.number) and np.asarray(node).dtype.kind in "fiu"
+        return isinstance(first, (float, int, np.number)) and np.asarray(node).dtype.kind in "fiu"
     except ValueError, TypeError, RuntimeError:  # It is ragged, or mixed with other things.
         return False
 
 
 def is_sequence(node: object) -> bool:
     """Are this container's parts known only by their places?"""
-    return isinstance(node, list | tuple | deque) and not hasattr(node, "_fields")
+    return isinstance(node, (list, tuple, deque)) and not hasattr(node, "_fields")
 
 
 def contents(node: object) -> Parts | None:
     """Return the parts of a container of data, or None for anything else, which is a leaf."""
-    if isinstance(node, np.ndarray | float | int) or is_table(node):
+    if isinstance(node, (np.ndarray, float, int)) or is_table(node):
         return None
     if isinstance(node, Mapping):
         return dict(node)
-    if isinstance(node, list | tuple | deque):
+    if isinstance(node, (list, tuple, deque)):
         return dict(zip(getattr(node, "_fields", range(len(node))), node, strict=True))
     if dataclasses.is_dataclass(node) and not isinstance(node, type):
         own = parts(node)
@@ -110,7 +110,7 @@ def with_parts(node: Any, new: Parts) -> object:
             return new
     if isinstance(node, tuple):
         return getattr(node, "_make", tuple)(new.values())
-    if isinstance(node, list | deque):
+    if isinstance(node, (list, deque)):
         return deque(new.values()) if isinstance(node, deque) else list(new.values())
     if not dataclasses.is_dataclass(type(node)) and jax.children(node) is not None:
         return jax.with_children(node, new.values())

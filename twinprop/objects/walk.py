@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Mapping, MutableMapping
 from typing import NamedTuple
 
-from .parts import ATOMS, Holder, holders, items, parts
+from .parts import ATOMS, Holder, copied, holders, parts
 from .tree import Path, with_parts
 
 
@@ -12,6 +12,7 @@ class Visit(NamedTuple):
     path: Path  # one of the shortest that lead to the object
     node: object
     holders: list[Holder]
+    copies: list[Holder]  # what each holder had when it was visited
 
 
 def walk(root: object, is_leaf: Callable[[object], bool] = lambda _: False) -> Iterator[Visit]:
@@ -22,11 +23,12 @@ def walk(root: object, is_leaf: Callable[[object], bool] = lambda _: False) -> I
     while waiting:
         path, node = waiting.popleft()
         own = [] if is_leaf(node) else holders(node)
-        yield Visit(path, node, own)
-        for holder in own:
-            if type(holder) is list and ATOMS.issuperset(map(type, holder)):
+        copies = [copied(holder) for holder in own]
+        yield Visit(path, node, own, copies)
+        for plain in copies:
+            if type(plain) is list and ATOMS.issuperset(map(type, plain)):
                 continue  # This is much quicker for a long row of numbers.
-            for key, part in items(holder):
+            for key, part in enumerate(plain) if type(plain) in (list, tuple) else plain.items():
                 if type(part) not in ATOMS and id(part) not in seen:
                     seen[id(part)] = part
                     waiting.append(((*path, key), part))
@@ -55,7 +57,7 @@ def can_put(root: object, path: Path) -> bool:
     parent = get(root, path[:-1])
     if _is_mutable(_holder_of(parent, path[-1])):
         return True
-    return isinstance(parent, tuple | Mapping) and can_put(root, path[:-1])
+    return isinstance(parent, (tuple, Mapping)) and can_put(root, path[:-1])
 
 
 def _holder_of(node: object, key: Hashable) -> Holder:
@@ -68,4 +70,4 @@ def _holder_of(node: object, key: Hashable) -> Holder:
 
 
 def _is_mutable(holder: Holder) -> bool:
-    return isinstance(holder, MutableMapping | list | deque)
+    return isinstance(holder, (MutableMapping, list, deque))
