@@ -1,5 +1,7 @@
 """Keywords, arguments that change, tensors and their gradients."""
 
+import math
+
 import numba
 import numpy as np
 import pytest
@@ -89,3 +91,58 @@ def test_a_compiled_twin_that_changes_its_argument_is_named_and_leaves_no_trace(
 def test_a_twin_must_be_a_function():
     with pytest.raises(InputError, match="must be a function"):
         check_twins(np.ones(3), np.ones(3))
+
+
+X = np.linspace(-2, 2, 9)
+
+
+def test_twins_that_return_and_change_nothing_show_nothing():
+    assert check_twins(lambda x: None, lambda x: None, X).verdict == "inconclusive"
+
+
+def test_a_twin_that_works_in_place_agrees_with_one_that_returns():
+    assert check_twins(lambda x: x.sort(), np.sort, X[::-1].copy())
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(2, "right"), (3, "wrong")])
+def test_a_result_that_is_written_into_a_keyword(factor, verdict):
+    def scaled(by):
+        return lambda x, out: np.copyto(out, by * x)
+
+    assert check_twins(scaled(2), scaled(factor), X, out=np.zeros(9)).verdict == verdict
+
+
+def test_an_empty_list_agrees_with_an_empty_array():
+    assert check_twins(lambda x: [v for v in x if v > 0], lambda x: x[x > 0], shapes="n")
+
+
+@pytest.mark.parametrize(("bound", "verdict"), [(0, "right"), (1, "wrong")])
+def test_a_mask_is_part_of_the_result(bound, verdict):
+    twins = (lambda x: np.ma.masked_where(x < 0, x), lambda x: np.ma.masked_less(x, bound))
+    assert check_twins(*twins, X).verdict == verdict
+
+
+def test_the_names_of_columns_are_part_of_the_result():
+    table = pytest.importorskip("pandas").DataFrame({"a": X, "b": X**2})
+    assert check_twins(lambda d: d, lambda d: d * 1, table)
+    report = check_twins(lambda d: d, lambda d: d.rename(columns={"a": "b", "b": "a"}), table)
+    assert report.named("wrong") == ["result.columns"]
+
+
+def test_a_generator_is_refused_since_it_has_computed_nothing_yet():
+    with pytest.raises(InputError, match="return a list"):
+        check_twins(lambda x: (v * v for v in x), np.square, X)
+
+
+@pytest.mark.parametrize(("last", "verdict"), [(False, "right"), (True, "wrong")])
+def test_rounding_is_measured_though_every_argument_is_a_whole_number(last, verdict):
+    def loop(a, b, n):
+        x, total = a, 0.0
+        for _ in range(n):
+            total, x = total + math.sin(x) * (b - a) / n, x + (b - a) / n
+        return total
+
+    def vector(a, b, n):
+        return np.sin(np.linspace(a, b, n, endpoint=last)).mean() * (b - a)
+
+    assert check_twins(loop, vector, 0, 3, 100_000).verdict == verdict

@@ -35,6 +35,7 @@ RANDOM = Finding(
 CONSTANTS = Finding(
     Cause.APPROXIMATE, "differs very slightly, in both directions: are some constants rounded?"
 )
+IDLE = Finding(Cause.UNCHECKED, "shows nothing: neither twin returns a value or changes a number")
 GRADIENT = "gradient of "
 LONGEST_MESSAGE = 300  # characters that are quoted from the user's own error
 
@@ -42,6 +43,7 @@ LONGEST_MESSAGE = 300  # characters that are quoted from the user's own error
 class Call(NamedTuple):
     result: object
     used: Arguments  # the twin's own copy, as the call left it
+    is_in_place: bool  # whether it returned nothing
 
 
 class Twins(NamedTuple):
@@ -71,6 +73,11 @@ class Twins(NamedTuple):
             arrays = {n: self._judge(n, pair, allowances.get(n)) for n, pair in pairs.items()}
         for name in random:
             arrays[name] = ArrayReport(name, arrays[name].shape, "inconclusive", *RANDOM)
+        if all(c.is_in_place and not arguments.changed_in(c.used) for c in calls):
+            agreeing = (array for array in arrays.values() if array.verdict == "right")
+            arrays |= {
+                a.name: ArrayReport(a.name, a.shape, "inconclusive", *IDLE) for a in agreeing
+            }
         hints = self._changes(arguments, calls)
         if torch.has_graph(arguments.leaves) and not any(n.startswith(GRADIENT) for n in pairs):
             hints.append(f"Gradients were not compared, since {self.labels[0]} gives none.")
@@ -120,7 +127,7 @@ def call(function: Function, arguments: Arguments) -> Call:
     """Each call gets its own arguments. One that returns nothing is judged by them."""
     used = arguments.copy()
     result = used.pass_to(function)
-    return Call(used.args if result is None else kept(result), used)
+    return Call(used.as_result() if result is None else kept(result), used, result is None)
 
 
 def raised(label: str, error: BaseException) -> ArrayReport:

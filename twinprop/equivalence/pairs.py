@@ -3,12 +3,14 @@
 import copy
 import functools
 import operator
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from ..errors import InputError
 from ..numerics import EPS32, Array, eps_of, fits_float32
 from ..objects import pandas, tree
 from ..objects.arrays import as_array, half_eps, like
@@ -57,6 +59,11 @@ class Arguments:
             if name not in now or not np.array_equal(before, now[name], equal_nan=True)
         ]
 
+    def as_result(self) -> object:
+        """Return what stands for the result of a twin that works in place."""
+        parts = (*self.args, *self.kwargs.values())
+        return parts[0] if len(parts) == 1 else parts
+
     def label(self, name: str, function: Function) -> str:
         """Call a leaf what the function calls it: x, and not args[0]."""
         for n, own in enumerate(argument_names(function, len(self.args))):
@@ -65,7 +72,8 @@ class Arguments:
         return name.removeprefix("kwargs.")
 
     def _tree(self) -> object:
-        return {"args": tuple(self.args), "kwargs": dict(self.kwargs)}
+        # A tuple of plain numbers would be taken for one array.
+        return {"args": deque(self.args), "kwargs": dict(self.kwargs)}
 
 
 class Pair(NamedTuple):
@@ -90,6 +98,8 @@ class Pair(NamedTuple):
 def kept(result: object) -> object:
     """Copy a result's arrays, since a twin may write into the same buffer at its next call."""
     leaves = tree.leaves(result, "result").values()
+    if any(isinstance(leaf, Iterator) for leaf in leaves):
+        raise InputError("a twin returns an iterator, whose work is yet to be done: return a list")
     copies = (leaf.clone() if torch.owns(leaf) else copy.deepcopy(leaf) for leaf in leaves)
     return tree.builder(result)(copies)
 
@@ -103,16 +113,28 @@ def matched(first: object, second: object, name: str = "") -> Iterator[tuple[str
             yield from matched(ours[key], other, tree.part_name(first, key, name, "result"))
         if others:
             return
-    yield name or "result", first, second
+    name = name or "result"
+    # An array may say more than its numbers do.
+    if np.ma.isMaskedArray(first) or np.ma.isMaskedArray(second):
+        masked = np.ma.asarray(first), np.ma.asarray(second)
+        yield f"{name}.mask", np.ma.getmaskarray(masked[0]), np.ma.getmaskarray(masked[1])
+        first, second = (array.filled(0) for array in masked)
+    elif pandas.columns(first) and pandas.columns(second):
+        yield f"{name}.columns", pandas.columns(first), pandas.columns(second)
+    yield name, first, second
 
 
 def pair_of(first: object, second: object, arguments_eps: float) -> Pair:
-    a, b = as_array(first), as_array(second)
+    a, b = (np.empty(0) if _is_empty_list(part) else as_array(part) for part in (first, second))
     if a is None or b is None:
         return Pair(first, second)
     eps = max(_eps(first, a), _eps(second, b))
     # A float64 result may have passed through its arguments' float32.
     return Pair(a, b, eps and max(eps, min(arguments_eps, EPS32)))
+
+
+def _is_empty_list(part: object) -> bool:
+    return isinstance(part, list | tuple) and not part
 
 
 def _like(old: object, array: Array) -> object:

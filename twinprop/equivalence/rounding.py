@@ -155,6 +155,8 @@ def _movable(arguments: Arguments) -> Iterator[list[str]]:
         if len(names) > count:
             count = len(names)
             yield names
+    # One whole number may be the end of an interval, and the next a count that cannot move.
+    yield from ([name] for name, a in numbers.items() if a.dtype.kind in "iu" and not a.ndim)
 
 
 def _moved(arguments: Arguments, names: list[str], move: float, salt: np.uint64) -> Arguments:
