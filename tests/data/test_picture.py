@@ -164,3 +164,21 @@ def test_predict_takes_many_files(run, tmp_path, bundled):
     words = "predict", DATA / "model_v1_gamma_theta.npz", *files
     assert json.loads(run(*words, "--json")[1])["predictions"] == [1, 0]
     assert run(*words)[1].splitlines() == [f"{files[0]}: 1", f"{files[1]}: 0"]
+
+
+@pytest.mark.parametrize("scale", ["jet", "nipy_spectral", "viridis", "hot", "Blues", "magma"])
+def test_a_colour_scale_is_read_as_grey_is_or_else_refused(tmp_path, bundled, model, scale):
+    colours = pytest.importorskip("matplotlib").colormaps[scale]
+    refused, same = 0, 0
+    for n in range(20):
+        a = enlarged(bundled.test.pixels[n], n)
+        save(tmp_path / "grey.png", 255 * a)
+        save(tmp_path / "colour.png", 255 * colours(a))
+        try:
+            grey, colour = (read_digits(tmp_path / f"{name}.png") for name in ("grey", "colour"))
+        except InputError:
+            refused += 1
+        else:
+            same += np.array_equal(model.predict(grey), model.predict(colour))
+    assert refused + same >= 19
+    assert refused <= 1 or scale in ("jet", "nipy_spectral")

@@ -27,6 +27,8 @@ MOST_PIXELS = 80_000_000
 PAGE = 1024  # A larger picture is first reduced to this many pixels a side.
 CELLS = 48  # Strokes are grouped into marks on a grid with this many cells along the longer side.
 FAINTEST = 20  # A stroke differs from the background by at least this many grey levels.
+VIVID = 100  # Colours this far from the background are no shadow, and no ruled line.
+FRINGE = 0.25  # A vivid edge that is too faint to be read is at most this share of the strokes.
 SPECK = 0.15  # A mark with less than this share of the largest one's mass is dirt.
 STROKE = 0.11  # This is the width of MNIST's strokes over the height of its digits.
 CROP = "crop it to one digit, with a margin of plain background"
@@ -43,14 +45,20 @@ def read_picture(path: Path, file: IO[bytes], pixels: int) -> Digits:
     side = math.isqrt(pixels)
     if side**2 != pixels:
         raise fault(path, f"is a picture, but the model's {pixels} inputs are not a square")
-    figure = _cropped(_strokes(path, _decoded(path, file)))
+    picture = _decoded(path, file)
+    strokes = _strokes(path, _grey(picture))
+    if _is_in_false_colours(picture, strokes):
+        raise fault(
+            path, "has colours that hide its strokes, as a rainbow scale has: save it in grey"
+        )
+    figure = _cropped(strokes)
     if flaw := _flaw(figure):
         raise fault(path, f"{flaw}: {CROP}")
     return Digits(_framed(figure, side).reshape(1, -1), None, str(path), is_picture=True)
 
 
-def _decoded(path: Path, file: IO[bytes]) -> Grey:
-    """Return the picture the right way up, as levels from 0 to 255."""
+def _decoded(path: Path, file: IO[bytes]) -> Image.Image:
+    """Return the picture the right way up, and no larger than a page."""
     too_large = fault(path, f"is past the size limit of {MOST_PIXELS // 10**6} megapixels")
     if isinstance(file, gzip.GzipFile):  # Pillow would look past it, at the packed file.
         file = io.BytesIO(file.read(4 * MOST_PIXELS))
@@ -58,13 +66,13 @@ def _decoded(path: Path, file: IO[bytes]) -> Grey:
         with warnings.catch_warnings(action="ignore"), Image.open(file) as stored:
             if math.prod(stored.size) > MOST_PIXELS:
                 raise too_large
-            stored.draft("L", (PAGE, PAGE))
+            stored.draft("RGB", (PAGE, PAGE))
             picture = ImageOps.exif_transpose(stored)
             if picture.mode[0] in "IF":  # convert() would clip these 16-bit or float levels.
                 deep = np.asarray(picture, np.float32)
                 deep = deep - deep.min(initial=0)
                 picture = Image.fromarray(deep * (255 / (deep.max() or 1)))
-            picture = picture.convert("RGBA").convert("LA")
+            picture = picture.convert("RGBA")
     except InputError:
         raise
     except Image.DecompressionBombError:
@@ -74,8 +82,12 @@ def _decoded(path: Path, file: IO[bytes]) -> Grey:
     picture.thumbnail((PAGE, PAGE), Image.Resampling.BOX)
     if min(picture.size) < 3:
         raise fault(path, "is too thin to hold a digit")
+    return picture
 
-    grey, alpha = (np.asarray(band, np.float32) / 255 for band in picture.split())
+
+def _grey(picture: Image.Image) -> Grey:
+    """Return levels from 0 to 255."""
+    grey, alpha = (np.asarray(band, np.float32) / 255 for band in picture.convert("LA").split())
     shown = np.median(grey[alpha >= alpha.max() / 2])
     # If most of the picture is clear, the rest is the figure, and needs a contrasting background.
     behind = shown if np.median(alpha) >= 0.5 else 1 - round(shown)
@@ -103,6 +115,14 @@ def _strokes(path: Path, grey: Grey) -> Grey:
     strongest = (gain * (smooth - background)).max()
     # The faintest third is the paper's grain, and the strongest third is all simply stroke.
     return np.asarray(np.clip(3 * gain * (grey - background) / strongest - 1, 0, 1))
+
+
+def _is_in_false_colours(picture: Image.Image, strokes: Grey) -> bool:
+    """A rainbow scale is darkest at both ends, so the middle of a stroke looks like background."""
+    _, *hues = (np.asarray(band, np.float32) for band in picture.convert("YCbCr").split())
+    is_vivid = np.hypot(*(hue - np.median(hue) for hue in hues)) > VIVID
+    is_missed = is_vivid & (strokes == 0) & (np.asarray(picture.getchannel("A")) == 255)
+    return bool(is_missed.sum() > FRINGE * strokes.sum())
 
 
 def _backgrounds(grey: Grey) -> Iterator[Grey]:
