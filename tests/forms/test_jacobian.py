@@ -45,3 +45,8 @@ def test_causes_speak_of_the_matrix():
     assert only(lambda x: M @ x, lambda x: M.T, X).cause == "transposed"
     assert only(lambda x: M[:2] @ x, lambda x: M[:2].T, X).cause == "shape"
     assert only(softmax, lambda x: softmax(x) * (1 - softmax(x)), X).cause == "diagonal"
+
+
+def test_one_number_serves_as_the_slope_of_every_entry():
+    assert check_jacobian(lambda x: 2 * x, lambda x: 2, X)
+    assert only(lambda x: 2 * x, lambda x: 1, X).verdict == "wrong"

@@ -311,3 +311,36 @@ def test_unsummed_gradient_spares_the_input():
             return dalpha if self.slip else dalpha.sum(0), dy * np.where(self.x > 0, 1, self.alpha)
 
     blames_only(PReLU, "alpha")
+
+
+def test_a_forward_pass_that_adds_into_its_bias_does_not_pass():
+    class Layer:
+        def __init__(self):
+            self.W, self.biases = normal(4, 3), normal(3)
+
+        def forward(self, x):
+            self.x, out = x, self.biases
+            out += x @ self.W
+            return out
+
+        def backward(self, up):
+            self.dW = np.outer(self.x, up)
+            return self.W @ up
+
+    report = check_layer(Layer(), normal(4))
+    assert not report and "is a copy missing" in report.arrays["biases"].reason
+    assert check_layer(Layer(), normal(4), constant="biases")
+
+
+@pytest.mark.parametrize(("divisor", "verdict"), [(5, "right"), (4, "wrong")])
+def test_a_loss_may_ignore_an_upstream_gradient_that_it_need_not_be_given(divisor, verdict):
+    class Loss:
+        def forward(self, scores, labels):
+            self.p = np.exp(scores) / np.exp(scores).sum(axis=1, keepdims=True)
+            self.t = np.eye(4)[labels]
+            return -(self.t * np.log(self.p)).sum() / 5
+
+        def backward(self, dout=1):
+            return (self.p - self.t) / divisor
+
+    assert check_layer(Loss(), normal(5, 4), np.arange(5) % 4).verdict == verdict

@@ -39,6 +39,8 @@ INPUT_NAMES = ("inputs", "input", "x")
 WEIGHT = re.compile(
     r"[wbuvk]\d*|w[a-z]{1,2}|gamma|beta|theta\d*|.*(weight|bias|kernel|filter)(e?s)?\d*"
 )
+# These name nothing else, where u, v or beta may be a state or a setting.
+PLAIN_WEIGHT = re.compile(r"([wb]|theta|(weight|bias|kernel|filter)(e?s)?)\d*")
 SETTING = re.compile(
     r"l[r12]|lam.*|lmb.*|wd|c|dt|reg.*|eps.*|alpha|eta|tau|temp.*|margin|keep.*|drop.*|tol.*"
     r"|.*(rate|decay|momentum|penalty|smoothing)"

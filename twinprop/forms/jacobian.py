@@ -121,6 +121,8 @@ class Jacobian:
 
     def __init__(self, claimed: Any, outputs: tuple[int, ...], inputs: tuple[int, ...]) -> None:
         claimed = claimed.tocsr() if hasattr(claimed, "tocsr") else real_array(claimed, "jac", NAME)
+        if not claimed.shape and outputs == inputs:  # The slope of x is often just written as 1.
+            claimed = np.broadcast_to(claimed, inputs)
         self.shape = (math.prod(outputs), math.prod(inputs))
         self.slopes = inputs if claimed.shape == outputs == inputs and self.shape[0] > 1 else None
         self.fault = ""

@@ -10,8 +10,9 @@ from ..forms.guard import Guard
 from ..forms.parameters import known_names
 from ..forms.pullback import read_thoroughly
 from ..forms.readings import Reading, best, conclude
-from ..objects.signatures import Function
+from ..objects.signatures import Function, required
 from ..report.report import Report
+from ..report.values import Cause
 from ..text import listed
 from .calls import Call, calls
 from .candidates import Trial, watch
@@ -98,8 +99,17 @@ class Trials:
         # No call gives anything linear in the upstream gradient, which may be the very fault.
         for trial in self.ran[:1] if not self.failed or self._is_named(self.ran) else ():
             if reading := self._read(trial):
-                return reading
+                return self._as_last_layer(reading, trial.call)
         raise self._error()
+
+    def _as_last_layer(self, reading: Reading, call: Call) -> Reading:
+        """Nothing comes after a loss, so its backward(dout=1) is free to ignore that 1."""
+        needed = required(self.passes.backward_function)
+        roles = {n: role for n, role in call.roles.items() if role != "upstream" or n in needed}
+        if self.passes.offer.is_loss and roles != call.roles and reading.has_cause(Cause.UPSTREAM):
+            last = self._read(watch(self.passes, call._replace(roles=roles))) or reading
+            return last.noting("It ignores its upstream gradient, so it must be the last layer.")
+        return reading
 
     def _calls(self) -> Iterator[list[Call]]:
         backward, offer = self.passes.backward_function, self.passes.offer

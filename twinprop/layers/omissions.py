@@ -22,7 +22,13 @@ def with_omissions(reading: Reading, matching: Matching) -> Reading:
     expected = [name for name in missing if _is_expected(name, matching)]
     rows = [without_gradient(name, matching.shapes[name]) for name in expected]
     reading = reading.changing(
-        [*rows, *_spare_results(matching), *_rivals(matching), *_updates(matching)]
+        [
+            *rows,
+            *_overwritten(matching),
+            *_spare_results(matching),
+            *_rivals(matching),
+            *_updates(matching),
+        ]
     )
     if constants := [name for name in missing if name not in expected and matching.shapes[name]]:
         return reading.noting(f"Held constant, having no gradient: {listed(constants)}.")
@@ -57,6 +63,18 @@ def _is_expected(name: str, matching: Matching) -> bool:
     if not held.is_own:
         return len(held.path) > 2 and any(h.path[:-1] == held.path[:-1] for h in learners)
     return not matching.is_optional(name) and (bool(learners) or is_named)
+
+
+def _overwritten(matching: Matching) -> Iterator[ArrayReport]:
+    """What the forward pass changes is taken for a state, unless it is plainly called a weight."""
+    passes = matching.passes
+    for name in sorted(passes.overwritten.difference(matching.constant)):
+        held = passes.weights[name]
+        if conventions.is_called(conventions.PLAIN_WEIGHT, held.path[-1]):
+            reason = (
+                "is changed by the forward pass: is a copy missing? If not, name it in constant="
+            )
+            yield unchecked(name, held.array.shape, reason)
 
 
 def _spare_results(matching: Matching) -> Iterator[ArrayReport]:
