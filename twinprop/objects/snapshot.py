@@ -17,6 +17,7 @@ from .parts import Holder, Parts, copied
 from .walk import walk
 
 ROOM = 2**24  # A check begins by copying at most this many bytes of the user's arrays.
+SMALL = 2**17  # Up to this many bytes, a copy is the quickest way to compare.
 
 type Undo = Callable[[], object]
 
@@ -33,12 +34,13 @@ class Snapshot:
         self.objects: list[object] = []
         self.locked: list[Array] = []
         self._undos: list[Undo] = []
+        self._holders: list[tuple[Holder, Holder]] = []  # each with its copy
         roots = (*roots, *_global_generators())
         for _, node, holders, copies in walk(roots, lambda node: id(node) in skip):
             self.objects.append(node)
             for holder, before in zip(holders, copies, strict=True):
                 if before is not holder:  # A tuple is its own copy, since it cannot change.
-                    self._undos.append(functools.partial(_refill, holder, before))
+                    self._holders.append((holder, before))
             if not isinstance(node, np.ndarray):
                 if undo := _saved_state(node):
                     self._undos.append(undo)
@@ -62,6 +64,9 @@ class Snapshot:
         """Put back what has changed, and write to nothing else. This may be done many times."""
         for undo in self._undos:
             undo()
+        # These come last, because a tensor takes back its gradient only if their types agree.
+        for holder, before in self._holders:
+            _refill(holder, before)
 
 
 def memory_of(array: Array) -> Array:
@@ -126,13 +131,19 @@ def _saved_array(array: Array) -> Undo:
     def restore() -> None:
         if array.shape != before.shape:
             array.resize(before.shape, refcheck=False)
-        # Bytes are compared, because NaN is not equal to itself.
-        if np.asarray(array).tobytes() != before.tobytes():
+        if not _have_same_bits(np.asarray(array), before):
             if not array.flags.writeable:
                 array.flags.writeable = True
             np.copyto(np.asarray(array), before)
 
     return restore
+
+
+def _have_same_bits(first: Array, second: Array) -> bool:
+    """Bits are compared, because NaN is not equal to itself. A view as integers spares a copy."""
+    if first.nbytes > SMALL and first.dtype.kind in "fiu" and first.itemsize <= 8:
+        return not (first.view(f"u{first.itemsize}") != second.view(f"u{first.itemsize}")).any()
+    return first.tobytes() == second.tobytes()
 
 
 @functools.singledispatch

@@ -45,6 +45,13 @@ def from_numpy(array: Array, like: torch.Tensor, as_half: bool) -> torch.Tensor:
     )
 
 
+def widen(tensor: torch.Tensor) -> None:
+    """Give a tensor float64 numbers in place. Its gradient must have the same type."""
+    for part in (tensor, tensor.grad) if tensor.is_leaf else (tensor,):
+        if part is not None:
+            part.data = part.data.double()
+
+
 def attributes(tensor: torch.Tensor) -> tuple[str, ...]:
     """Name what a backward pass, or the user's preparation for one, may set on a tensor."""
     return ("grad", "requires_grad") if tensor.is_leaf else ()
