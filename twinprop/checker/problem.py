@@ -20,4 +20,5 @@ class Problem:
     is_float32: bool = False  # whether the arithmetic is, though the point may not be
     may_be_unread: bool = True  # whether `loss` could be reading other arrays than it is given
     needs_loss_first: bool = True  # whether `gradient` may read what `loss` has just left behind
+    is_scale_known: bool = True  # or else the claim may be any positive multiple of the gradient
     watched: tuple[FunctionType, ...] = ()  # library functions whose values help to find a line

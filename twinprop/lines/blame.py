@@ -35,7 +35,8 @@ NO_EVIDENCE = "No line is named, because the evidence points at none."
 TOO_LARGE = "No line is named, because the run is too large to follow: try smaller arrays."
 NO_TIME = "No line is named, because the time ran out."
 MOST_NAMED = 3
-MOST_LINES, MOST_INDEX_LINES = 6, 10  # on which edits are tried
+# Edits are tried on this many suspects, and if none works, on index lines and on further suspects.
+MOST_LINES, MOST_INDEX_LINES, MOST_FURTHER = 6, 10, 18
 UNREPEATABLE = (Cause.STALE, Cause.RANDOM, Cause.VALUE)
 
 
@@ -133,6 +134,9 @@ def _repairs(
     if not repairs:
         lines = ranking.index_lines()[:MOST_INDEX_LINES]
         repairs = [repair for line in lines if (repair := find_repair(trace, report, line, wrong))]
+    for suspect in suspects[MOST_LINES:][:MOST_FURTHER] if not repairs else ():
+        if repair := find_repair(trace, report, suspect.event.site, suspect.fed):
+            return [repair]
     return sorted(repairs, key=lambda r: (r.line not in idle, -r.truth, r.growth))
 
 

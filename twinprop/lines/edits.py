@@ -53,9 +53,11 @@ def variables_near(site: Site, others: Sequence[Site]) -> list[str]:
     """List what the line could read: whatever its function does, or `others` in its file."""
     nodes = [node for node in ast.walk(site.scope or site.node) if isinstance(node, VARIABLE)]
     nodes += [ast.Name(argument.arg) for argument in site.scope.args.args] if site.scope else []
-    for other in others:
-        if other.file == site.file and isinstance(other.node, VARIABLE):
-            nodes.append(other.node)
+    near = [other for other in others if other.file == site.file]
+    nodes += [other.node for other in near if isinstance(other.node, VARIABLE)]
+    # What is assigned counts too, because the slip may have removed its only use.
+    assigned = ", ".join(dict.fromkeys(other.name for other in near if other.name))
+    nodes += [n for n in ast.walk(ast.parse(f"[{assigned}]")) if isinstance(n, VARIABLE)]
     # The line may have been meant to look into another list at its own index.
     written = ast.parse(f"{site.line_site.label}, {ast.unparse(site.node)}")
     indices = [node.slice for node in ast.walk(written) if isinstance(node, ast.Subscript)]

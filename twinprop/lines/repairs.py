@@ -11,7 +11,7 @@ import numpy as np
 
 from ..checker.evaluator import Evaluator
 from ..differences.slope import central
-from ..numerics import Array, is_shaped_for, norm, random_signs
+from ..numerics import Array, Arrays, is_shaped_for, norm, random_signs
 from ..objects.origin import is_users
 from ..report.report import Report
 from ..report.values import ArrayReport, Entry
@@ -50,7 +50,8 @@ def find_repair(trace: Trace, report: Report, line: Site, wrong: Collection[str]
             claimed = trace.recorder.run(trace.evaluator.claim, {}, trial.replacements)
         except Exception:  # A value that fits its own line may not fit the next.
             return False
-        is_mended = all(_mends(trace, claimed[name], report.arrays[name]) for name in wrong)
+        scale = _scale(trace, claimed, wrong)
+        is_mended = all(_mends(trace, scale * claimed[n], report.arrays[n]) for n in wrong)
         return is_mended and changed(trace.claimed, claimed).isdisjoint(report.named("right"))
 
     found = None
@@ -101,6 +102,18 @@ def _agrees(evaluator: Evaluator, wrong: Collection[str]) -> bool:
         if not abs(slope - terms.sum()) < step * norm(terms):
             return False
     return True
+
+
+def _scale(trace: Trace, claimed: Arrays, wrong: Collection[str]) -> float:
+    """A program's rate is measured on a right array. With none, each edit needs its own."""
+    point = trace.evaluator.problem.point
+    name = max(sorted(wrong), key=lambda name: point[name].size)
+    has_others = sum(point[name].size for name in wrong) > 1  # A lone number fits any rate.
+    if trace.evaluator.problem.is_scale_known or not has_others:
+        return 1.0
+    direction, slope, _ = trace.slope_of(name)
+    along = float(np.vdot(claimed[name], direction)) if claimed[name].size == direction.size else 0
+    return abs(slope / along) if along else 1.0
 
 
 def _mends(trace: Trace, claim: Array, array: ArrayReport) -> bool:

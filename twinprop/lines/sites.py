@@ -59,8 +59,22 @@ class Site:
         return self.is_update or isinstance(self.node, ast.BinOp | ast.UnaryOp)
 
     @property
+    def is_lookup(self) -> bool:
+        """Is this a line such as n = len(x), or stride = self.stride?"""
+        has_arithmetic = any(isinstance(node, ast.BinOp) for node in ast.walk(self.node))
+        is_fetch = isinstance(self.node, ast.Call | ast.Attribute | ast.Subscript)
+        return bool(self.name) and is_fetch and not has_arithmetic
+
+    @property
     def label(self) -> str:
         return self.name or ast.unparse(self.node)
+
+    def lies_in(self, other: Site) -> bool:
+        """Is this the other expression, or a part of it?"""
+        if self.line_site is not other.line_site:
+            return False
+        mine, theirs = span(self.node), span(other.node)
+        return theirs[:2] <= mine[:2] and mine[2:] <= theirs[2:]
 
 
 class Rewriter(ast.NodeTransformer):

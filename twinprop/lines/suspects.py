@@ -65,7 +65,7 @@ class Ranking:
             if site.role == "result"
             and site.scope in scopes
             and not isinstance(site.statement, ast.Expr)  # It may print or save its value.
-            and not (site in self.trace.live or self.trace.fed.get(site) or _is_lookup(site))
+            and not (site in self.trace.live or self.trace.fed.get(site) or site.is_lookup)
         ]
 
     def _likelihood(self, suspect: Suspect) -> tuple[Rank, bool, int]:
@@ -100,10 +100,3 @@ class Ranking:
             return False
         own = {name for name in trace.fed[event.site] if np.isin(old, point[name]).all()}
         return bool(own and trace.influence([event]) & self.wrong - own)
-
-
-def _is_lookup(site: Site) -> bool:
-    """Is this a line such as n = len(x), or stride = self.stride?"""
-    has_arithmetic = any(isinstance(node, ast.BinOp) for node in ast.walk(site.node))
-    is_fetch = isinstance(site.node, ast.Call | ast.Attribute | ast.Subscript)
-    return bool(site.name) and is_fetch and not has_arithmetic

@@ -89,13 +89,13 @@ class Trace:
     def is_handed_on(self, event: Event) -> bool:
         """Does this line make no new numbers, so that it can hardly hold a wrong formula?
 
-        It may store, cut, pad or reshape a value, or compute one of the forward pass again.
+        It may store, cut, pad or reshape a value, count something, or repeat the forward pass.
         """
         site = event.site
         erases = site.name.endswith("]") and isinstance(site.node, ast.Constant)  # dz[z < 0] = 0
         if site.is_update or erases:
             return False
-        if self.is_forward(event):
+        if self.is_forward(event) or (site.is_lookup and _is_count(event.value)):
             return True
         if site.is_arithmetic or isinstance(site.node, ast.Compare) or self.changes_nothing(event):
             return False
@@ -152,6 +152,10 @@ def changed(before: Arrays, after: Arrays) -> frozenset[str]:
 def _rounded(value: Array) -> int:
     """The backward pass may compute a forward value again, in another order."""
     return hash(value.astype(np.float32).tobytes())
+
+
+def _is_count(value: Array) -> bool:
+    return value.size == 1 and value.item() >= 1 and float(value.item()).is_integer()
 
 
 def _is_among(value: Array, sources: list[Array]) -> bool:
