@@ -138,6 +138,9 @@ UNSURE_RATE = 10.0
 ASYMMETRY = 1e-5
 """A Jacobian this far from symmetric is no Hessian. An epsilon in a divisor leaves less."""
 
+BOUNDED = 1e-6
+"""Steps this alike at two points were cut to one length, even if its norm has an epsilon."""
+
 SCHEDULE = 0.03
 """A schedule changes the rate by less than this a step. A wrong bias correction does by 7%."""
 

@@ -195,3 +195,27 @@ def test_an_epoch_of_steps_is_not_accused():
     report = check_step(lambda w: np.sin(rows @ w).sum(), epoch, np.array([0.3, 0.2]), rate=0.1)
     assert report.verdict == "inconclusive"
     assert "several steps" in report.arrays["params"].reason
+
+
+class WithAdam:
+    power = 2
+
+    def __init__(self):
+        self.w, self.m, self.v, self.t = np.array([0.3, -0.5, 0.8]), np.zeros(3), np.zeros(3), 0
+
+    def loss(self, x):
+        return np.tanh(x @ self.w).sum()
+
+    def step(self, x):
+        g = x.T @ (1 - np.tanh(x @ self.w) ** self.power)
+        self.t += 1
+        self.m, self.v = 0.9 * self.m + 0.1 * g, 0.999 * self.v + 0.001 * g**2
+        self.w -= 0.01 * self.m / (1 - 0.9**self.t) / np.sqrt(self.v / (1 - 0.999**self.t))
+
+
+@pytest.mark.parametrize(("power", "verdict"), [(2, "right"), (1, "wrong")])
+@pytest.mark.parametrize("params", [lambda model: [model.w], vars], ids=["weights", "everything"])
+def test_adam_in_a_method(params, power, verdict):
+    model = type("Model", (WithAdam,), {"power": power})()
+    x = np.random.default_rng(0).normal(size=(20, 3))
+    assert check_step(model.loss, model.step, params(model), args=x, rate=0.01).verdict == verdict

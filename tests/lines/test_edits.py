@@ -192,3 +192,41 @@ def grad(w):
         lambda w: np.sin(w).sum(), loaded(tmp_path, source)["grad"], normal(3)
     ).lines
     assert next(sifted) < 3000
+
+
+def test_a_repair_is_found_though_no_right_array_gives_the_rate(tmp_path):
+    source = """\
+import numpy as np
+X, Y, W = np.random.randn(30, 3), np.random.randn(30, 3), np.random.randn(3, 3)
+for i in range(100):
+    error = np.tanh(X @ W) - Y
+    loss = np.mean(error**2)
+    gradient = X.T @ (error / np.cosh(X @ W) ** 2) / 30
+    W = W - 0.1 * gradient.T
+"""
+    first = check(tmp_path, source).lines[0]
+    assert first.number == 7 and "`W - 0.1 * gradient`" in first.reason
+
+
+def test_a_repair_may_use_a_value_that_was_stored_and_is_never_read():
+    class Gate:
+        def forward(self, x):
+            self.gate = np.linspace(0.2, 0.9, 4)
+            self.out = np.linspace(0.2, 0.9, 4) * x
+            return self.out
+
+        def backward(self, up):
+            return self.out * up
+
+    assert "`self.gate * up`" in check_layer(Gate(), normal(4)).lines[0].reason
+
+
+def test_edits_go_on_past_many_lines_that_cannot_be_judged(tmp_path):
+    detour = "".join(f"    h{n + 1} = h{n} + 1\n" for n in range(9))
+    source = (
+        "import numpy as np\n"
+        "def loss(w):\n    return np.exp(np.sin(w)).sum()\n"
+        f"def grad(w):\n    h0 = w - 9\n{detour}    return np.exp(np.sin(h9)) / np.cos(w)\n"
+    )
+    space = loaded(tmp_path, source)
+    assert check_gradient(space["loss"], space["grad"], normal(4)).lines[0].number == 15

@@ -175,3 +175,18 @@ for epoch in range(100):
 """
     report = check(tmp_path, source)
     assert report and report.training.parameters == tuple("abcdef")
+
+
+def test_float32_tensors_that_keep_their_gradients_between_steps(tmp_path, torch):
+    source = """\
+import torch
+X, y = torch.randn(64, 4), torch.randn(64, 1)
+w = torch.randn(4, 1, requires_grad=True)
+for epoch in range(30):
+    loss = ((X @ w - y).tanh() ** 2).mean()
+    loss.backward()
+    with torch.no_grad():
+        w -= 0.1 * w.grad
+        w.grad.zero_()
+"""
+    assert check(tmp_path, source)

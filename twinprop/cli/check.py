@@ -22,7 +22,7 @@ lazy from ..forms.gradient import check_gradient
 lazy from ..objects.signatures import required
 lazy from ..programs.check import NoLoop, check_file
 lazy from ..programs.scratch import scratch_files
-lazy from ..programs.source import failure, read_cells
+lazy from ..programs.source import failure, parsed, read_cells
 lazy from ..report.report import Report
 
 
@@ -94,7 +94,7 @@ def _run(file: Path, arguments: list[str], options: Options) -> Report:
 def _top_names(file: Path) -> set[str]:
     """Return the names that a script defines outside its functions, loops and main block."""
     try:
-        waiting: list[ast.AST] = [ast.parse(read_cells(file)[str(file)])]
+        waiting: list[ast.AST] = [parsed(read_cells(file)[str(file)])]
     except SyntaxError:
         return set()
     names = set()

@@ -46,7 +46,10 @@ def check_step(
     wants_rate = len(names) > len(required(loss)) and conventions.role_of(names[-1]) == "rate"
     guard = Guard(loss, step, params, args, options=Options(every_entry, tolerance, seconds))
 
+    forms: list[Form] = []  # The last is the one in which the code could be read.
+
     def pose(form: Form) -> Problem:
+        forms.append(form)
         call_loss = calling(loss, params, data, guard)
         call_step = calling(step, params, (*data, rate) if wants_rate else data, guard)
 
@@ -66,7 +69,8 @@ def check_step(
         start = Snapshot(step, args, room=ROOM)
         form = Form(params, "params", guard)
         reading = read_params(form, pose, guard)
-        if kept := _activations(reading, rate):
+        idle = _without_effect(reading)
+        if kept := [name for name in idle if _is_overwritten(reading.problem, name, rate)]:
             form = form.without(kept)
             reading = read_params(form, pose, guard)
             reading = reading.noting(
@@ -83,10 +87,11 @@ def check_step(
 
             def advance(arrays: Arrays) -> Arrays:
                 before = {name: array.copy() for name, array in arrays.items()}
-                return _stepped(form, before, form.build(arrays), call_step)
+                return _stepped(forms[-1], before, forms[-1].build(arrays), call_step)
 
+            memory = [name for name in idle if name not in kept]
             with suppress(Exception):
-                reading = behind_rule(reading, advance, (step, args), rate, guard)
+                reading = behind_rule(reading, advance, (step, args), memory, rate, guard)
         return conclude(reading, guard)
 
     return guard.run(check)
@@ -102,27 +107,33 @@ def step_rounding(array: Array, rate: float) -> Array:
     return np.asarray(np.nan_to_num(2 * np.spacing(np.abs(array)).astype(float) / rate))
 
 
-def _activations(reading: Reading, rate: float) -> list[str]:
-    """Name what is only kept beside the weights: it has no effect, and a step overwrites it."""
-    problem = reading.problem
-
-    def outcome(name: str, value: Array) -> tuple[float, Array]:
-        def point() -> Arrays:
-            return {n: np.array(value if n == name else a) for n, a in problem.point.items()}
-
-        return float(problem.loss(point())), value - rate * problem.gradient(point())[name]
-
-    found = []
+def _without_effect(reading: Reading) -> list[str]:
+    """Name what is only kept beside the weights, such as an activation or a velocity."""
+    problem, found = reading.problem, []
     for name in (name for name, a in reading.report.arrays.items() if a.verdict != "right"):
-        value, shift = problem.point[name], typical_size(problem.point[name])
         with suppress(Exception):  # The code need not run that far from the point.
-            (loss, after), (shifted_loss, shifted) = (
-                outcome(name, value),
-                outcome(name, value + shift),
-            )
-            if loss == shifted_loss and np.allclose(after, shifted, atol=shift * 1e-6):
+            if problem.loss(_shifted(problem, name, 0)) == problem.loss(_shifted(problem, name, 1)):
                 found.append(name)
     return found if len(found) < len(problem.point) else []
+
+
+def _is_overwritten(problem: Problem, name: str, rate: float) -> bool:
+    """Does a step leave the same in this array, whatever it held before?"""
+
+    def after(share: float) -> Array:
+        point = _shifted(problem, name, share)
+        return np.asarray(point[name].copy() - rate * problem.gradient(point)[name])
+
+    with suppress(Exception):
+        return np.allclose(after(0), after(1), atol=typical_size(problem.point[name]) * 1e-6)
+    return False
+
+
+def _shifted(problem: Problem, name: str, share: float) -> Arrays:
+    """Return a copy of the point, with a share of its usual size added to one array."""
+    point = {other: array.copy("K") for other, array in problem.point.items()}
+    point[name] += share * typical_size(point[name])
+    return point
 
 
 def _stepped(

@@ -26,8 +26,9 @@ from .values import Watcher
 
 PATIENCE = 60.0  # seconds in which a loop must be reached, unless the user sets a limit
 NO_LOOP = (
-    "has no training loop: no loop moves numbers by an error that they cause. If the steps are "
-    "taken inside compiled code, run that as plain Python: for numba, with NUMBA_DISABLE_JIT=1"
+    "has no training loop: no loop is seen to move numbers by an error that they cause. If one "
+    "does, compute what it descends inside it, and call that loss. If the steps are taken inside "
+    "compiled code, run that as plain Python: for numba, with NUMBA_DISABLE_JIT=1"
 )
 
 
@@ -70,9 +71,8 @@ class Search:
     def __init__(self, guard: Guard) -> None:
         self.guard = guard
         self.report: Report | None = None
-        self.unlikely: list[list[Pass]] = []  # loops that may train a lone number
+        self.unlikely: list[list[Pass]] = []  # loops whose numbers survive, but steer nothing
         self.failure = ""  # our own, in a loop that seemed to train
-        self._may_train = False  # whether the loop in hand does
 
     def run(self, program: Callable[[], object], name: object, may_be_one_step: bool) -> Report:
         watch, crash = Watch(self.attempt), None
@@ -92,52 +92,65 @@ class Search:
                 second = Pass(program, program)
                 self.guard.counted(program)()
                 self.attempt([first, second, Pass(program, program)])
-            if self.report is None:
-                any(self.attempt(passes, is_last_resort=True) for passes in self.unlikely[::-1])
+            if self.report is None or self.report.verdict == "inconclusive":
+                self._try_the_unlikely()
         if self.report is not None:
             return self.report
         if self.failure and not crash:
             raise fault(name, self.failure)
         raise crash or NoLoop(str(fault(name, NO_LOOP)))
 
-    def attempt(self, passes: list[Pass], is_last_resort: bool = False) -> bool:
+    def attempt(self, passes: list[Pass]) -> bool:
         """Judge a loop if it trains. If not, leave the program just as it was."""
-        if self.report is not None or not any(step.slots for step in passes):
-            return self.report is not None
+        if self.report is None and any(step.slots for step in passes):
+            self.report = self._studied(passes, is_last_resort=False)
+        return self.report is not None
+
+    def _try_the_unlikely(self) -> None:
+        """A lone number, or the weights of a hinge for one sample, show no feedback."""
+        needed = set(self.report.arrays if self.report is not None else ())
+        for passes in reversed(self.unlikely):
+            if not needed or any(needed & step.arrays.keys() for step in passes):
+                report = self._studied(passes, is_last_resort=True)
+                if report is not None and needed <= report.arrays.keys():
+                    self.report = report
+                    return
+
+    def _studied(self, passes: list[Pass], is_last_resort: bool) -> Report | None:
         now = Moment(*(node for step in passes for node in step.moment.snapshot.objects))
+        for step in passes:
+            step.spend = self.guard.budget.spend
+        may_train = False
         try:
             with np.errstate(all="ignore"):
-                self.report = self._judged(passes, is_last_resort)
+                trials = [Trial(step) for step in passes]
+                may_train = any(trial.may_train for trial in trials)
+                if may_train or is_last_resort:
+                    report = self._judged(trials, is_last_resort)
+                    if report is not None or is_last_resort:
+                        return report
+                if all(trial.keeps_anything for trial in trials):
+                    self.unlikely.append(passes)
         except Exception as error:
             # A loop that does not train need not stand being run with other numbers.
             frames = traceback.extract_tb(error.__traceback__)
-            if self._may_train and not any(is_users(frame.filename) for frame in frames):
+            if may_train and not any(is_users(frame.filename) for frame in frames):
                 self.failure = f"has a loop that may train, but studying it raised {error!r}"
         finally:
             now.restore()
-        return self.report is not None
+        return None
 
-    def _judged(self, passes: list[Pass], is_last_resort: bool) -> Report | None:
-        for step in passes:
-            step.spend = self.guard.budget.spend
-        self._may_train = False
-        trials = [Trial(step) for step in passes]
-        self._may_train = any(trial.may_train for trial in trials)
-        if not (self._may_train or is_last_resort):
-            if all(trial.may_shrink for trial in trials):
-                self.unlikely.append(passes)
-            return None
-        with Watcher(passes) as watcher:
+    def _judged(self, trials: list[Trial], is_last_resort: bool) -> Report | None:
+        with Watcher([trial.step for trial in trials]) as watcher:
             found = reconciled(trials, [trial.roles(watcher) for trial in trials])
             updates = [
-                Update(step, roles)
-                for step, roles in zip(passes, found, strict=True)
+                Update(trial.step, roles)
+                for trial, roles in zip(trials, found, strict=True)
                 if roles.parameters and (roles.steers or is_last_resort)
             ]
             if not updates or _takes_turns(updates):
                 return None
-            report = judge(updates, watcher, self.guard)
-        return report if report or not is_last_resort else None
+            return judge(updates, watcher, self.guard)
 
 
 def _takes_turns(updates: list[Update]) -> bool:

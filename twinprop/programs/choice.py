@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ..thresholds import CLEAR, FITS
-from .losses import Fit, Loss, Slopes, fit, likeness
+from .losses import SQUARED_ERROR, Fit, Loss, Slopes, fit, likeness
 from .study import Study
 
 
@@ -67,12 +67,17 @@ def choose(study: Study, claims: Slopes) -> Choice | None:
         )
     else:
         named = [loss for loss in named if not study.feeds_update(loss.site, loss.first)]
-        entropies = [loss for loss in named if study.is_cross_entropy(loss)]
-        guesses = [implied] if implied and fits[implied].rates else entropies or [*usual, *named]
+        # These are the program's own, though neither a usual loss nor followed by the update.
+        of_errors = [loss for loss in named if loss.is_single and study.outgrows(loss, rivals)]
+        entropies = [loss for loss in named if study.is_cross_entropy(loss, implied)]
+        fitting = [implied] if implied and fits[implied].rates else []
+        if entropies and fitting and fitting[0].kind == SQUARED_ERROR:
+            fitting = []  # The program computes one loss, and descends another.
+        guesses = of_errors or fitting or entropies or [*usual, *named]
         if not guesses:
             return None
         guess = max(guesses, key=lambda loss: round(likeness(claims, loss.slopes), 6))
-        choice = Choice(guess, 1, fits[guess], guess in entropies)
+        choice = Choice(guess, 1, fits[guess], guess in (*of_errors, *entropies))
     if choice.fit.is_complete:
         return choice
     if implied and fits[implied].is_complete and implied is not choice.loss:

@@ -16,8 +16,9 @@ from .values import Sum, Values, Watcher, are_equal, evaluated
 LOSS_NAME = re.compile(r"loss|cost|objective|entropy|mse|nll|^(J|L|E)$", re.IGNORECASE)
 SLOPE_NAME = re.compile(r"grad|deriv|prime|back", re.IGNORECASE)
 ROUNDING = 1e-12  # A constant operand is found as result - other operand, which is not exact.
+SQUARED_ERROR = "squared error"
 USUAL: dict[str, Callable[[Vector, Vector], Vector]] = {
-    "squared error": lambda y, t: (y - t) ** 2 / 2,
+    SQUARED_ERROR: lambda y, t: (y - t) ** 2 / 2,
     "cross-entropy": lambda y, t: -t * np.log(y),
     "binary cross-entropy": lambda y, t: -t * np.log(y) - (1 - t) * np.log1p(-y),
 }
@@ -37,6 +38,7 @@ class Loss:
     is_named: bool = False  # whether the program calls it a loss
     is_single: bool = False  # whether it does so in a line of its own, which runs once
     first: int = 0  # how many of the site's values come before those that count
+    kind: str = ""  # of a usual loss
     value: float = 0.0
     slopes: dict[str, Vector] = field(default_factory=dict)
 
@@ -61,11 +63,21 @@ def candidates(watcher: Watcher, here: Values, there: Values) -> list[Loss]:
     for one in first:
         if one in second and first[one][0].shape == second[one][0].shape:
             found += _usual(watcher, one, first[one][:2], second[one][:2])
-    for site, values in here.items():
-        is_moving = site in there and not are_equal(values, there[site])
-        is_whole = watcher.sites[site].role == "result" or values[0].size == 1
-        if is_moving and is_whole:
-            found += _own(watcher, site, len(values))
+    moving = {n for n, values in here.items() if n in there and not are_equal(values, there[n])}
+    # One term of several that move, such as the x**4 of x**4 - 3 * x**3, is no loss by itself.
+    operands = ((one.left, one.right) for one in watcher.sums)
+    terms = [
+        watcher.sites[n]
+        for pair in operands
+        if moving.issuperset(pair)
+        for n in pair
+        if n is not None
+    ]
+    for number in (n for n in here if n in moving):
+        site = watcher.sites[number]
+        is_number = here[number][0].size == 1 and not any(map(site.lies_in, terms))
+        if site.role == "result" or is_number:
+            found += _own(watcher, number, len(here[number]))
     order = {site: n for n, site in enumerate(here)}
     kept = [loss for loss in found if not watcher.is_busy(loss.site)]
     return sorted(kept, key=lambda loss: order[loss.site])
@@ -89,9 +101,9 @@ def _usual(
         def compute(values: Values, formula: Callable[..., Vector] = formula) -> float:
             return float(formula(one.entries(values)[side], targets).sum())
 
-        if are_chances or kind == "squared error":
+        if are_chances or kind == SQUARED_ERROR:
             words = f"the {kind} of {labels[side]} and {labels[1 - side]}"
-            yield Loss(words, one.result, one.sites, compute, outputs)
+            yield Loss(words, one.result, one.sites, compute, outputs, kind=kind)
 
 
 def _own(watcher: Watcher, number: int, count: int) -> Iterator[Loss]:

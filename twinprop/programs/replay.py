@@ -4,7 +4,7 @@ import functools
 import io
 import itertools
 from collections.abc import Callable, Iterable, Iterator, MutableMapping
-from contextlib import redirect_stderr, suppress
+from contextlib import contextmanager, redirect_stderr, suppress
 from types import GeneratorType
 
 import numpy as np
@@ -114,6 +114,15 @@ class Pass:
         chosen = set(slots)
         self.arrays = stacked([slot for slot in self.slots if slot in chosen])
 
+    @contextmanager
+    def also(self, stack: Stack) -> Iterator[str]:
+        """Let `run` set one more array for a while, under the name that is given back."""
+        self.arrays[""] = stack
+        try:
+            yield ""
+        finally:
+            del self.arrays[""]
+
     @property
     def is_float32(self) -> bool:
         return any(_is_float32(slot) for stack in self.arrays.values() for slot in stack.slots)
@@ -132,7 +141,7 @@ class Pass:
             moment.restore()
             for slot in filter(_is_float32, slots):
                 if torch.owns(slot.held):
-                    slot.held.data = slot.held.data.double()
+                    torch.widen(slot.held)
                 else:
                     slot.replace(slot.held.astype(float))
             self._capture()

@@ -25,9 +25,9 @@ class Response(NamedTuple):
     moved: Collection[str]  # the other arrays that it reached
 
     @property
-    def fades(self) -> bool:
-        """A counter keeps all of a nudge. A lone number that is trained keeps a little less."""
-        return self.kept < 1 - 1e-9
+    def is_scaled(self) -> bool:
+        """A total keeps all of a nudge. A lone number that is trained keeps more or less."""
+        return abs(self.kept - 1) > 1e-9
 
 
 LOST = Response(0.0, True, ())
@@ -44,6 +44,15 @@ class Roles(NamedTuple):
     parameters: list[str]
     states: dict[str, State]
     steers: bool  # false of a lone number, whose training looks like any running average
+    others: list[str]  # These survive too. They may be totals, or parameters that steer nothing.
+
+    def training(self, parameters: Collection[str]) -> Roles:
+        """Return the roles in which just these survivors are the parameters."""
+        survivors = [*self.parameters, *self.others]
+        return self._replace(
+            parameters=[name for name in survivors if name in parameters],
+            others=[name for name in survivors if name not in parameters],
+        )
 
 
 def reconciled(trials: list[Trial], passes: list[Roles]) -> list[Roles]:
@@ -57,14 +66,15 @@ def reconciled(trials: list[Trial], passes: list[Roles]) -> list[Roles]:
         name
         for trial, roles in zip(trials, passes, strict=True)
         for name in states.keys() & roles.parameters
-        if abs(trial.responses[name].kept - states[name].kept) > APPROXIMATE
+        if roles.steers and abs(trial.responses[name].kept - states[name].kept) > APPROXIMATE
     }
     found = []
     for trial, roles in zip(trials, passes, strict=True):
         names = [*roles.parameters, *roles.states]
         memory = {n: roles.states.get(n, states[n]) for n in names if n in states.keys() - weights}
         parameters = [name for name in trial.point if name in names and name not in memory]
-        found.append(Roles(parameters, memory, roles.steers))
+        others = [name for name in roles.others if name not in states]
+        found.append(Roles(parameters, memory, roles.steers, others))
     return found
 
 
@@ -73,6 +83,7 @@ class Trial:
 
     def __init__(self, step: Pass) -> None:
         self.step, self.rng = step, np.random.default_rng(0)
+        step.choose([])  # An earlier trial of this pass may have chosen some arrays.
         step.widen()
         self.changed = step.changed()
         self._respond(self.changed)
@@ -104,6 +115,9 @@ class Trial:
     def _jogged(self, array: Array) -> Array:
         share = self.rng.uniform(0.5, 1, array.shape)
         return np.where(array == 0, 0.01 * share, array * (0.9 + 0.2 * share))
+
+    def _far(self, array: Array) -> Array:
+        return np.asarray(array + signed(np.random.default_rng(0), array.shape))
 
     def _response(self, name: str) -> Response:
         """A clipped gradient, or that of a hinge, answers only to a large nudge."""
@@ -138,16 +152,19 @@ class Trial:
         )
 
     @property
-    def may_shrink(self) -> bool:
-        return any(r.fades and 0 < abs(r.kept) < 1 for r in self.responses.values())
+    def keeps_anything(self) -> bool:
+        return any(response.kept for response in self.responses.values())
 
     def roles(self, watcher: Watcher) -> Roles:
         # A gradient may be zero at the start, or be zero by mistake.
         point = {name: a for name, a in self.point.items() if self.responses[name].kept}
         slots = {*self.changed, *self.step.changed(point)}
+        for sign in 1, -1:  # A hinge's may be zero on one whole side of its margin.
+            with suppress(Exception):
+                slots.update(self.step.changed({n: sign * self._far(a) for n, a in point.items()}))
         sums = evaluated(watcher.sums, watcher.survey(self.step, point))
         for slot in self.step.slots:
-            is_array = slot.start.ndim > 0 and id(slot.held) in watcher.held
+            is_array = slot.start.ndim > 0 and (id(slot.held) in watcher.held or slot.is_replaced())
             if is_array and any(_adds_nothing(slot.start, *entries) for entries in sums.values()):
                 slots.add(slot)
         if len(slots) > len(self.changed):
@@ -171,13 +188,13 @@ class Trial:
             if not self.responses[name].is_plain
             or (reach[name] and (name in steered or self.point[name].size > 1))
         ]
-        if not parameters:
-            return Roles([name for name in rest if self.responses[name].fades], {}, False)
+        steers = bool(parameters)
+        parameters = parameters or [n for n in rest if self.responses[n].is_scaled] or rest
+        others = [name for name in rest if name not in parameters]
         carried = [n for n in reach if reach[n] & set(parameters) and n not in (*alive, *states)]
         parameters += self._written_late(carried, parameters, values, sums)
-        return Roles(
-            parameters, {n: s for n, s in states.items() if s.parameter in parameters}, True
-        )
+        states = {name: state for name, state in states.items() if state.parameter in parameters}
+        return Roles(parameters, states, steers, others)
 
     def _written_late(
         self, carried: list[str], parameters: list[str], values: Values, sums: Collection[Sum]
@@ -246,4 +263,5 @@ class Trial:
 
 
 def _adds_nothing(array: Array, left: Array, right: Array, result: Array) -> bool:
-    return bool(np.isin(array, left[right == 0]).all())
+    kept = left[right == 0]
+    return kept.size >= array.size and bool(np.isin(array, kept).all())

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..numerics import Array, Arrays, norm
-from ..thresholds import SCHEDULE
+from ..thresholds import APPROXIMATE, SCHEDULE
 from .replay import Pass
 from .roles import Roles
 
@@ -53,8 +53,8 @@ class Update:
     @property
     def hides_gradient(self) -> bool:
         """Adamax divides by a running maximum, which does not fade by one share as squares do."""
-        shares = {self.typical([self.roles.states[name].kept]) for name in self.squares.values()}
-        return len(shares) > 1 or 0 in shares
+        shares = [self.roles.states[name].kept for name in self.squares.values()]
+        return bool(shares) and (min(shares) < APPROXIMATE or float(np.ptp(shares)) > APPROXIMATE)
 
     def _is_squares(self, name: str) -> bool:
         """A huge velocity makes a huge step, and a huge sum of squares makes a tiny one."""

@@ -40,14 +40,23 @@ class Slot:
 
     def has_changed(self) -> bool:
         """A pass may replace an array or its holder. Take the route to what succeeded it."""
-        gaps = {}
+        gaps, same = {}, object()
         for n, route in enumerate(self.routes):
             with suppress(LookupError, ValueError):
-                if (gap := np.nan_to_num(self._read(route) - self.start)).any():
+                # Most routes lead to one object, which may be a large data set.
+                if (now := get(*route)) is same or _is_equal(now, self.start):
+                    same = now
+                elif (gap := np.nan_to_num(self._read(route) - self.start)).any():
                     gaps[n] = np.abs(gap).sum()
         if gaps:
             self.routes.insert(0, self.routes.pop(min(gaps, key=gaps.__getitem__)))
         return bool(gaps)
+
+    def is_replaced(self) -> bool:
+        """Has a pass put another object in its place, even one with the same numbers?"""
+        with suppress(LookupError):
+            return any(get(*route) is not self.held for route in self.routes)
+        return False
 
     def write(self, values: Array) -> None:
         if isinstance(self.held, list):
@@ -149,6 +158,10 @@ def _named(
                 name = _name(parent, visit, holder, key)
                 names.setdefault(id(part), name)
                 yield visit, holder, key, part, name
+
+
+def _is_equal(value: object, array: Array) -> bool:
+    return (own := as_array(value)) is not None and np.array_equal(own, array)
 
 
 def _is_data(node: object) -> bool:

@@ -7,6 +7,7 @@ import re
 import sys
 import tokenize
 import traceback
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,10 +42,15 @@ def read_cells(file: Path) -> dict[str, str]:
         raise fault(file, f"is not {kind}") from None
 
 
+def parsed(source: str) -> ast.Module:
+    with warnings.catch_warnings(action="ignore"):  # Python gives its own when it runs the code.
+        return ast.parse(source)
+
+
 def _without_magics(cell: str) -> str:
     """Blank out what only Jupyter understands. Every line keeps its number."""
     try:
-        ast.parse(cell)
+        parsed(cell)
     except SyntaxError:
         if re.match(r"\s*%%(?!time)", cell):  # Only a timer leaves its cell as Python.
             return cell.partition("\n")[2] if cell.startswith("%%capture") else ""

@@ -1,6 +1,6 @@
 """Look behind the rule of a step whose loss and parameters are known, for check_step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 import numpy as np
@@ -9,8 +9,8 @@ from ..forms.guard import Guard
 from ..forms.readings import Reading, best
 from ..numerics import Array, Arrays
 from ..text import listed
-from .judge import SEVERAL
 from .loops import PASSES
+from .proof import SEVERAL
 from .replay import Pass
 from .roles import Trial
 from .rules import Update, recognise
@@ -19,21 +19,31 @@ from .values import Watcher
 
 
 def behind_rule(
-    plain: Reading, advance: Callable[[Arrays], Arrays], held: object, rate: float, guard: Guard
+    plain: Reading,
+    advance: Callable[[Arrays], Arrays],
+    held: object,
+    memory: Collection[str],
+    rate: float,
+    guard: Guard,
 ) -> Reading:
-    """Read a step again, which is wrong as plain descent. `held` leads to what it remembers."""
-    point = plain.problem.point
-    root: dict[str, object] = {name: array.copy() for name, array in point.items()}
+    """Read a step again, which is wrong as plain descent.
+
+    What the rule remembers can be reached from `held`, or is among the arrays named in `memory`.
+    """
+    given = plain.problem.point
+    point = {name: array for name, array in given.items() if name not in memory}
+    root: dict[str, object] = {name: array.copy() for name, array in given.items()}
     root["step"] = root.get("step", held)
 
     def train() -> None:
-        after = advance({name: np.array(root[name]) for name in point})
+        after = advance({name: np.array(root[name]) for name in given})
         root.update({name: np.array(array) for name, array in after.items()})
 
     passes = []
     for _ in range(PASSES):
         passes.append(Pass(train, root))
         train()
+    counts = [name for name in memory if np.all(root[name] == given[name] + PASSES)]
     with Watcher(passes) as watcher:
         updates = [
             Update(step, Trial(step).roles(watcher)._replace(parameters=list(point)))
@@ -43,8 +53,13 @@ def behind_rule(
         update = max(updates, key=lambda update: len(update.squares))
         if Writes(update, watcher, point).are_repeated:
             return plain.doubting(dict.fromkeys(plain.report.named("wrong"), SEVERAL))
-    if rule.uncleared or not (rule.constants or update.squares):
+    # What has no effect, and is neither memory nor a count of steps, is a forgotten weight.
+    is_explained = all(name in update.roles.states or name in counts for name in memory)
+    if rule.uncleared or not (rule.constants or update.squares) or not is_explained:
         return plain
+
+    def loss(arrays: Arrays) -> float | np.floating:
+        return plain.problem.loss({n: arrays[n] if n in point else given[n].copy() for n in given})
 
     def read(scale: float) -> Reading:
         def scaled(arrays: Arrays) -> dict[str, Array]:
@@ -52,6 +67,8 @@ def behind_rule(
 
         problem = replace(
             plain.problem,
+            point=point,
+            loss=loss,
             gradient=lambda arrays: scaled(update.claim(arrays)),
             rounding=lambda arrays: scaled(update.rounding(arrays)),
         )

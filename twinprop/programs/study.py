@@ -12,7 +12,7 @@ from unittest import mock
 import numpy as np
 
 from ..numerics import EPS, Array, Arrays, Vector, norm, rms, signed, typical_size
-from ..thresholds import ASYMMETRY, CLEAR, DULL
+from ..thresholds import APPROXIMATE, ASYMMETRY, CLEAR, DULL
 from .losses import Loss, candidates, is_among, values_of
 from .rules import Update
 from .slots import Stack
@@ -38,6 +38,7 @@ class Writes:
         values = watcher.survey(update.step, {**update.wiped, **point})
         after = [update.step.arrays[name].read() for name in point]
         new = np.concatenate([a[a != b] for a, b in zip(after, point.values(), strict=True)])
+        start = np.concatenate(list(point.values()), axis=None)
         self.sums: list[Sum] = []
         self.muted: dict[int, Any] = {}  # These edits leave the parameters as they are.
         self.are_repeated = False
@@ -46,7 +47,12 @@ class Writes:
             is_new = np.isin(result, new) & is_moved
             if is_new.any():
                 self.sums.append(one)
-                is_right_old = norm((result - right)[is_new]) < norm((result - left)[is_new])
+                # The old side is the weight itself, or failing that, the nearer to the result.
+                from_left, from_right = (
+                    0.0 if side[is_new][0] in start else norm((result - side)[is_new])
+                    for side in (left, right)
+                )
+                is_right_old = from_right < from_left
                 old, change = (right, one.left) if is_right_old else (left, one.right)
                 # `w += change` is always so, however large the change.
                 if watcher.sites[one.result].is_update:
@@ -172,6 +178,21 @@ class Study:
             return True
         return not self._is_claim(nudged, self.point)
 
+    def outgrows(self, loss: Loss, errors: list[Loss]) -> bool:
+        """Does a number more than double when these errors do?
+
+        A loss does, since it must flatten out at zero. An absolute error or a norm only doubles.
+        """
+        return self._scaled_by(loss, [error.site for error in errors], 2) > 2 * (1 + APPROXIMATE)
+
+    def _scaled_by(self, loss: Loss, sites: list[int], factor: float) -> float:
+        """Return by what a loss is multiplied when these values are multiplied by `factor`."""
+        edits = dict.fromkeys(sites, lambda value: factor * value)
+        with suppress(Exception):
+            scaled = loss.compute(self.values(self.point, loss.sites, edits=edits))
+            return scaled / self.loss(loss, self.point)
+        return 1.0
+
     def parts_among(self, losses: list[Loss]) -> set[Loss]:
         """Return the losses that are added up to make another."""
         wanted = set().union(*(loss.sites for loss in losses))
@@ -194,17 +215,21 @@ class Study:
         """A claim is a small difference of parameters, so it has far fewer sound digits."""
         return are_equal(claim.values(), self.claim(point).values(), EPS**0.6)
 
-    def is_cross_entropy(self, loss: Loss) -> bool:
-        """Is this number made from the logarithms of the very outputs that the update uses?"""
+    def is_cross_entropy(self, loss: Loss, implied: Loss | None) -> bool:
+        """Is this number made from logarithms, and from the very outputs that the update uses?"""
         sites, scope = self.watcher.sites, self.watcher.sites[loss.site].scope
         flat = {site: np.concatenate(values, axis=None) for site, values in self.seen.items()}
         logs = [n for n in flat if called(sites[n]) == "log" and sites[n].scope is scope]
-        return any(
-            is_among(np.exp(flat[log]), outputs) and self.feeds_update(site)
-            for log in logs
-            for site, outputs in flat.items()
-            if sites[site].role == "result"
-        )
+        results = {site: made for site, made in flat.items() if sites[site].role == "result"}
+        chances = [np.exp(flat[log]) for log in logs]
+        for site, made in results.items() if chances else ():
+            if any(is_among(p, made) for p in chances) and self.feeds_update(site):
+                return True
+            # The update may start from the scores, where it should from their softmax.
+            is_output = implied and implied.outputs is not None and is_among(implied.outputs, made)
+            if is_output and abs(self._scaled_by(loss, [site], 2) - 1) > APPROXIMATE:
+                return True
+        return False
 
     def lift_clipping(self) -> bool:
         """From now on, let no clipping act on the claim. Say whether that changes anything."""
@@ -265,22 +290,19 @@ class Study:
         numbers = [s for s in numbers if not isinstance(s.held, int) and RATE_NAME.search(s.name)]
         plain = step.after({**self.update.wiped, **self.point}, self.point)
         for slot in numbers[: 2 * len(self.point) + 4]:
-            step.arrays[""] = Stack([slot])
-            with suppress(Exception):
-                doubled = step.after(
-                    {**self.update.wiped, **self.point, "": 2 * slot.start}, self.point
-                )
+            with suppress(Exception), step.also(Stack([slot])) as setting:
+                values = {**self.update.wiped, **self.point, setting: 2 * slot.start}
+                doubled = step.after(values, self.point)
                 for name, start in self.point.items():
                     ratio = norm(doubled[name] - start) / (norm(plain[name] - start) or math.nan)
                     if abs(ratio - 2) < 0.3:  # Weight decay or a guard may make it inexact.
                         found.setdefault(name, float(slot.start))
-            del step.arrays[""]
         return found
 
-    def has_literal_rates(self) -> bool:
-        """Do the updates hold different constants, as in w -= 0.1 * dw and b -= 0.01 * db?"""
+    def literals(self) -> set[frozenset[float]]:
+        """Return the constants in each update, such as the 0.1 of w -= 0.1 * dw."""
         statements = (self.watcher.sites[one.result].statement for one in self.writes.sums)
-        literals = {
+        return {
             frozenset(
                 node.value
                 for node in ast.walk(statement)
@@ -288,4 +310,3 @@ class Study:
             )
             for statement in statements
         }
-        return len(literals) > 1 and all(literals)
