@@ -78,3 +78,21 @@ def test_an_unknown_loss_is_accused_only_by_a_clear_asymmetry(tmp_path, guard, v
 def test_a_schedule_is_told_from_a_bias_correction_that_counts_wrongly(tmp_path):
     assert check(tmp_path, softmax(spoiled(ADAM, "rate *", "rate * 0.99**t *")))
     assert not check(tmp_path, softmax(ADAM.replace("**t", "**(t + 1)")))
+
+
+TOWARDS = """\
+import numpy as np
+x, w = np.array([0.31, -0.73, 0.2]), np.ones(3)
+for t in range(1000):
+    loss = np.sum((w - x) ** 2)
+    w = w - 0.1234567 * STEP
+"""
+
+
+def test_a_step_that_is_cut_to_one_length_is_not_accused_for_the_epsilon_in_its_norm(tmp_path):
+    step = "(w - x) / (np.abs(w - x).max() + 1e-3)"
+    assert check(tmp_path, spoiled(TOWARDS, "STEP", step)).verdict == "inconclusive"
+
+
+def test_a_wrong_step_is_not_excused_for_being_nearly_constant(tmp_path):
+    assert check(tmp_path, spoiled(TOWARDS, "STEP", "(1e-3 * w - x)")).verdict == "wrong"

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..forms.guard import Guard
 from ..forms.readings import Reading, best
+from ..lines.blame import MOST_NAMED
 from ..numerics import random_signs
 from ..report.report import Report
 from ..report.values import Cause, SourceLine
@@ -16,7 +17,7 @@ from .case import Case
 from .losses import is_named
 from .omissions import is_weight, omissions, trained
 from .proof import proved
-from .roles import Roles
+from .roles import OFF_ZERO, Roles
 from .rules import Rule, Update, recognise
 from .study import Study
 from .values import Watcher, evaluated
@@ -60,7 +61,7 @@ def _fullness(update: Update, watcher: Watcher) -> tuple[int, ...]:
     An input of zeros leaves an array untouched, and a loss may be computed in the first pass only.
     """
     point = {
-        name: array + 0.01 * random_signs(array.size).reshape(array.shape)
+        name: array + OFF_ZERO * random_signs(array.size).reshape(array.shape)
         for name, array in update.start.items()
     }
     ran = watcher.survey(update.step, {**update.wiped, **point})
@@ -114,4 +115,4 @@ def _uncleared(reading: Reading, rule: Rule, update: Update, watcher: Watcher) -
             text = linecache.getline(site.file, site.line).strip()
             reason = f"Set {listed(rule.uncleared)} to zero before each step."
             lines.append(SourceLine(site.file, site.line, text, "" if lines else reason))
-    return replace(report, lines=tuple(lines[:3]))
+    return replace(report, lines=tuple(lines[:MOST_NAMED]))

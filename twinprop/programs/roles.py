@@ -16,6 +16,14 @@ from ..thresholds import APPROXIMATE, ROUNDINGS_OF_A_PASS, SURVIVES
 from .replay import Pass
 from .values import Sum, Values, Watcher, are_equal, evaluated
 
+# These choose the trials. They tell arrays apart, and the checker alone judges a gradient.
+OFF_ZERO = 0.01  # A zero is moved by up to this much, so that it hides no product.
+JOG = 0.2  # Any other number is moved within a range of this share.
+LARGE = 3  # A large nudge is this many times the number itself.
+FEW_ARRAYS = 3  # Up to this many are nudged one by one from the start.
+STEP_DIGITS = 0.4  # A step is a difference, and keeps at least this share of its digits.
+FAINT = 1e-9  # No rate is so small that a step changes a nudge by less than this share.
+
 
 class Response(NamedTuple):
     """What a pass does with a nudge to one array."""
@@ -27,7 +35,7 @@ class Response(NamedTuple):
     @property
     def is_scaled(self) -> bool:
         """A total keeps all of a nudge. A lone number that is trained keeps more or less."""
-        return abs(self.kept - 1) > 1e-9
+        return abs(self.kept - 1) > FAINT
 
 
 LOST = Response(0.0, True, ())
@@ -92,7 +100,7 @@ class Trial:
         self.step.choose(slot for slot in self.step.slots if slot in slots)
         self.point = {name: self._jogged(a.start) for name, a in self.step.arrays.items()}
         self.after = self.step.after(self.point, self.point) if self.point else {}
-        caches = self._caches() if len(self.point) > 3 else []
+        caches = self._caches() if len(self.point) > FEW_ARRAYS else []
         self.responses = {n: LOST if n in caches else self._response(n) for n in self.point}
 
     def _caches(self) -> list[str]:
@@ -108,13 +116,18 @@ class Trial:
                 return lost
         return []
 
+    @property
+    def _short(self) -> float:
+        """The cube root of the rounding balances it against curvature."""
+        return float(self.step.eps ** (1 / 3))
+
     def _nudge(self, name: str) -> Array:
         start = self.point[name]
-        return np.asarray(self.step.eps ** (1 / 3) * start * signed(self.rng, start.shape))
+        return np.asarray(self._short * start * signed(self.rng, start.shape))
 
     def _jogged(self, array: Array) -> Array:
         share = self.rng.uniform(0.5, 1, array.shape)
-        return np.where(array == 0, 0.01 * share, array * (0.9 + 0.2 * share))
+        return np.where(array == 0, OFF_ZERO * share, array * (1 + JOG * (share - 0.5)))
 
     def _far(self, array: Array) -> Array:
         return np.asarray(array + signed(np.random.default_rng(0), array.shape))
@@ -124,7 +137,7 @@ class Trial:
         small = self._response_to(name, self._nudge(name))
         if not small.is_plain or abs(small.kept - 1) > 1 - SURVIVES:
             return small
-        large = self._response_to(name, 3 * self._nudge(name) / self.step.eps ** (1 / 3))
+        large = self._response_to(name, LARGE * self._nudge(name) / self._short)
         return small._replace(is_plain=large.is_plain, moved={*small.moved, *large.moved})
 
     def _response_to(self, name: str, nudge: Array) -> Response:
@@ -237,7 +250,7 @@ class Trial:
                 for point, after in [(self.point, self.after), self._elsewhere]
             ]
         )
-        if ratios[0] and np.allclose(ratios, ratios[0], self.step.eps**0.4, 0):
+        if ratios[0] and np.allclose(ratios, ratios[0], self.step.eps**STEP_DIGITS, 0):
             return True
         if any(self.point[n].size != size for n in reach[name]):
             return False

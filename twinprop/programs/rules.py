@@ -15,7 +15,9 @@ from ..thresholds import APPROXIMATE, SCHEDULE
 from .replay import Pass
 from .roles import Roles
 
-HUGE = 1e12
+HUGE = 1e12  # A memory of this size swamps any gradient.
+LARGE = 1e4  # A velocity of this size swamps it too, but leaves the step some digits.
+DECIMALS = 4  # A rule's constant, such as 0.999, is typed with at most this many.
 
 
 @dataclass
@@ -47,8 +49,8 @@ class Update:
     def typical(self, shares: list[float]) -> float:
         """Return the share that some memories keep, as a round number if it is one."""
         share = float(np.median(shares)) if shares else 0.0
-        is_round = abs(round(share, 4) - share) < self.step.eps**0.35
-        return round(share, 4) if is_round else share
+        is_round = abs(round(share, DECIMALS) - share) < self.step.eps**0.35
+        return round(share, DECIMALS) if is_round else share
 
     @property
     def hides_gradient(self) -> bool:
@@ -116,7 +118,7 @@ def recognise(updates: Sequence[Update]) -> Rule:
 def _looks_ahead(update: Update, name: str, beta: float) -> bool:
     """Plain momentum steps by a multiple of the new velocity, whatever the old one was."""
     parameter, ratios = update.roles.states[name].parameter, []
-    for value in 0, 1e4:
+    for value in 0, LARGE:
         after = update.step.after(
             {**update.wiped, name: update.wiped[name] + value}, [name, parameter]
         )

@@ -20,7 +20,12 @@ from .values import Edits, Sum, Values, Watcher, are_equal, called, evaluated
 
 POINTS = 4  # At a single point, any function of a lone output would fit at some rate.
 LIVELINESS = (1, 0.2, 0.04, 0.008, 0.0016, 0)  # shares of a usual weight to add, in the order tried
+SPREAD = 0.3  # Weights of a usual size are moved by up to this share of it.
+MOST_UNITS = 0.9  # Saturation is measured at this quantile, so that a few units do not count.
 UNSATURATED = 4  # Up to this argument, a sigmoid still has a slope worth checking.
+STEP_POWER = 0.38  # The step is the rounding to this power: rather short, to cross few kinks.
+LARGEST_RATE = 100
+INEXACT = 0.3  # With weight decay or a guard, twice the rate may give this much more than 2 steps.
 SMALL = 1e-3  # This is added to a value to see what it feeds.
 SHORT = 1e-3  # No program clips a gradient of this length.
 INVERSES: dict[str, Callable[[Array], Array]] = {
@@ -86,7 +91,7 @@ class Study:
 
     def _moved(self, array: Array, share: float) -> Array:
         usual = 1 / math.sqrt(max(4, *array.shape, 1))
-        size = usual if rms(array) < 3 * DULL * usual else 0.3 * rms(array)
+        size = usual if rms(array) < 3 * DULL * usual else SPREAD * rms(array)
         moved = array + share * size * signed(self.rng, array.shape)
         return np.asarray(moved.astype(np.float32) if self.step.is_float32 else moved, float)
 
@@ -96,7 +101,9 @@ class Study:
         if not all(np.isfinite(self.step.arrays[name].read()).all() for name in point):
             return math.inf
         found = [
-            np.quantile(np.abs(inverse(np.concatenate(made, axis=None))), 0.9, method="lower")
+            np.quantile(
+                np.abs(inverse(np.concatenate(made, axis=None))), MOST_UNITS, method="lower"
+            )
             for site, made in values.items()
             if (inverse := INVERSES.get(called(self.watcher.sites[site])))
         ]
@@ -111,7 +118,7 @@ class Study:
         self.norms = self._norms(here, there)
         self.watcher.unhook_busy(but=self.writes.muted)
         wanted = set().union(*(loss.sites for loss in losses))
-        step = self.step.eps**0.38
+        step = self.step.eps**STEP_POWER
         self.directions = [
             {name: typical_size(a) * signed(self.rng, a.shape) for name, a in point.items()}
             for point in self.points
@@ -286,7 +293,7 @@ class Study:
     def settings(self) -> dict[str, float]:
         """Find each array's rate: a number of the program's that doubles the array's step."""
         step, found = self.step, dict[str, float]()
-        numbers = [s for s in step.slots if s.start.ndim == 0 and 0 < s.start < 100]
+        numbers = [s for s in step.slots if s.start.ndim == 0 and 0 < s.start < LARGEST_RATE]
         numbers = [s for s in numbers if not isinstance(s.held, int) and RATE_NAME.search(s.name)]
         plain = step.after({**self.update.wiped, **self.point}, self.point)
         for slot in numbers[: 2 * len(self.point) + 4]:
@@ -295,7 +302,7 @@ class Study:
                 doubled = step.after(values, self.point)
                 for name, start in self.point.items():
                     ratio = norm(doubled[name] - start) / (norm(plain[name] - start) or math.nan)
-                    if abs(ratio - 2) < 0.3:  # Weight decay or a guard may make it inexact.
+                    if abs(ratio - 2) < INEXACT:
                         found.setdefault(name, float(slot.start))
         return found
 
