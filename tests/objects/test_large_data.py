@@ -111,3 +111,15 @@ def test_a_data_set_in_a_long_list_costs_no_call_for_each_row():
     few = check_layer(Dense(None), normal(4, 3)).calls
     assert check_layer(Dense(rows), normal(4, 3)).require().calls <= few + 2
     assert len(rows) == 2000
+
+
+@pytest.mark.parametrize("new", [7, np.ones(2)], ids=["number", "array"])
+def test_a_long_list_of_tokens_is_put_back(new):
+    tokens = [1, 2] * 100_000
+
+    def loss(w):
+        tokens[-1] = new
+        return w @ w
+
+    assert check_gradient(loss, lambda w: 2 * w, np.ones(3) / 3)
+    assert tokens == [1, 2] * 100_000

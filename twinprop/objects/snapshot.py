@@ -7,6 +7,7 @@ import mmap
 import operator
 import random
 from collections.abc import Callable, Container, MutableMapping, MutableSequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from .parts import Holder, Parts, copied
 from .walk import walk
 
 ROOM = 2**24  # A check begins by copying at most this many bytes of the user's arrays.
+LONG = 10**5  # items of a list
 SMALL = 2**17  # Up to this many bytes, a copy is the quickest way to compare.
 
 type Undo = Callable[[], object]
@@ -99,15 +101,23 @@ def _global_generators() -> list[object]:
 
 
 def _refill(holder: Holder, before: Holder) -> None:
-    now = copied(holder)
     if type(before) is list:
-        if not _are_same(now, before):
+        if not (_is_same_text(holder, before) or _are_same(holder, before)):
             holder.clear()
             holder.extend(before)
         return
+    now = copied(holder)
     is_same = _are_same(now.values(), before.values()) and _are_same(now, before)
     if not is_same and isinstance(holder, MutableMapping):  # A read-only view takes no writes.
         _refill_mapping(holder, now, before)
+
+
+def _is_same_text(now: Holder, before: list[object]) -> bool:
+    """A corpus is a long list of words or their numbers, and == compares it 20 times as fast."""
+    if len(before) > LONG and type(before[0]) in (int, str):
+        with suppress(ValueError, RuntimeError):  # An array among them has no truth value.
+            return type(now) is list and now == before
+    return False
 
 
 def _are_same(now: Holder, before: Holder) -> bool:
