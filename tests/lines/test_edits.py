@@ -230,3 +230,18 @@ def test_edits_go_on_past_many_lines_that_cannot_be_judged(tmp_path):
     )
     space = loaded(tmp_path, source)
     assert check_gradient(space["loss"], space["grad"], normal(4)).lines[0].number == 15
+
+
+def test_a_sign_in_the_update_is_not_blamed_on_the_gradient_before_it(tmp_path):
+    source = """\
+import numpy as np
+X, y, w, b = np.random.randn(30, 3), np.random.randn(30), np.random.randn(3), np.zeros(1)
+for i in range(100):
+    error = X @ w + b - y
+    loss = np.mean(error**2)
+    dw = X.T @ error / 30
+    db = np.mean(error, keepdims=True)
+    w -= 0.1 * dw
+    b += 0.1 * db
+"""
+    assert check(tmp_path, source).lines[0].number == 9

@@ -67,7 +67,9 @@ class Adjoints:
         # These are the lines that the loss depends on, which are right by definition.
         self.live = {line for line, made in lines.items() if respond(made, 1) != centre}
 
-        wanted = [event for event in events if event.site.line_site in self.live]
+        # A program's loss may be taken from inside its last line, as from error = x @ w - y.
+        measurable = self.live | {event.site.line_site for event in events[-1:]}
+        wanted = [event for event in events if event.site.line_site in measurable]
         wanted.sort(key=lambda e: (e.site.role != "result", e.site.is_load, -e.time))
         for event in (event for event in wanted[: runs // 2] if event.is_float):
             slope = (respond([event], 1) - respond([event], -1)) / 2

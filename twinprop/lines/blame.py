@@ -1,9 +1,9 @@
 """Name the lines that most likely hold the fault.
 
 The rule: a line comes first if a small edit to it mends the wrong arrays and spoils no right one.
-Among such lines, one that now does nothing, as dz = dh does, comes first. Next is the one after
-whose edit the most values are true gradients, and then the one with the smallest edit. Lines that
-no edit mends follow, in the order of `suspects`.
+Among such lines, one that mends more arrays comes first, and then one that now does nothing, as
+dz = dh does. Next is the one after whose edit the most values are true gradients, and then the one
+with the smallest edit. Lines that no edit mends follow, in the order of `suspects`.
 """
 
 import itertools
@@ -134,10 +134,20 @@ def _repairs(
     if not repairs:
         lines = ranking.index_lines()[:MOST_INDEX_LINES]
         repairs = [repair for line in lines if (repair := find_repair(trace, report, line, wrong))]
-    for suspect in suspects[MOST_LINES:][:MOST_FURTHER] if not repairs else ():
+    fed = {suspect.event.site: suspect.fed for suspect in suspects}
+    mended = max((len(fed.get(repair.line, wrong)) for repair in repairs), default=0)
+    further = [suspect for suspect in suspects[MOST_LINES:] if len(suspect.fed) > mended]
+    for suspect in further[:MOST_FURTHER]:
         if repair := find_repair(trace, report, suspect.event.site, suspect.fed):
-            return [repair]
-    return sorted(repairs, key=lambda r: (r.line not in idle, -r.truth, r.growth))
+            repairs.append(repair)
+            break
+
+    def likelihood(repair: Repair) -> tuple[int, ...]:
+        line = repair.line
+        arrays = len(fed.get(line, wrong))
+        return -arrays, line not in idle, line.only_passes_on, -repair.truth, repair.growth
+
+    return sorted(repairs, key=likelihood)
 
 
 def _source(site: Site, reason: str = "") -> SourceLine:

@@ -46,6 +46,11 @@ class Site:
         return isinstance(self.node, loads) and not (self.is_update and self.role == "result")
 
     @property
+    def only_passes_on(self) -> bool:
+        """Is this a line such as `return dx`, or `grads.append(db)`?"""
+        return self.is_load and not self.name
+
+    @property
     def is_update(self) -> bool:
         return isinstance(self.statement, ast.AugAssign)
 

@@ -74,7 +74,7 @@ class Ranking:
         if suspect.rank <= Rank.MISMATCHED:
             return suspect.rank, False, time
         # A line that the loss runs too, or that only returns a name, comes last.
-        return suspect.rank, line in self.trace.in_loss or (line.is_load and not line.name), -time
+        return suspect.rank, line in self.trace.in_loss or line.only_passes_on, -time
 
     def _rank_of(self, line: Site) -> tuple[Rank, Event]:
         trace, events = self.trace, self.trace.results[line]

@@ -123,10 +123,18 @@ class Trace:
         return next((s for s in parts if span(s.node) == span(line.statement.value)), line)
 
     def truth_after(self, replacements: Mapping[int, Replacement]) -> int:
-        """Score an edit: 2 for each line that is then a true gradient, and 1 for a multiple."""
+        """Score an edit by the lines that are then true gradients, or multiples of them."""
         _, events = self.recorder.record(self.evaluator.claim, {}, replacements)
         last = {event.site: event.value for event in events if event.site in self.results}
-        return sum(2 if self.is_true(value) else 1 for value in last.values() if self.match(value))
+        return sum(map(self._truth, last.values()))
+
+    def _truth(self, value: Array) -> int:
+        """Give 3 to a true gradient, 2 to a multiple, and 1 to a multiple of the unusual sign."""
+        if not (match := self.match(value)):
+            return 0
+        if self.is_true(value):
+            return 3
+        return 2 if match.factor * min(self.multiples) > 0 else 1
 
     def slope_of(self, name: str) -> tuple[Array, float, float]:
         """Return a random direction in an array, with the true slope along it and its error bar."""
