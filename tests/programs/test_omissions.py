@@ -174,3 +174,42 @@ def test_one_term_of_a_sum_is_not_taken_for_the_loss(tmp_path):
 
 def test_a_rate_that_is_typed_into_the_update_is_reported_as_it_stands(tmp_path):
     assert check(tmp_path, spoiled(REGRESSION, "LOSS", "np.mean(r**2)")).training.rate == 0.01
+
+
+def test_a_term_that_is_also_logged_does_not_stand_for_the_whole_loss(tmp_path):
+    source = """\
+import numpy as np
+X, y, logged = np.random.randn(30, 3), np.random.randn(30), 0.0
+u, v, w, c = np.random.randn(3), np.random.randn(3), np.random.randn(3), np.zeros(1)
+for i in range(100):
+    r = np.tanh(X @ u) + np.tanh(X @ v) + np.tanh(X @ w) + c - y
+    data_loss, prior_loss = np.sum(r**2) / 2, np.sum(np.exp(u) + np.exp(v) + np.exp(w))
+    loss = data_loss + prior_loss
+    logged += data_loss
+    u -= 0.01 * (X.T @ (r / np.cosh(X @ u) ** 2))
+    v -= 0.01 * (X.T @ (r / np.cosh(X @ v) ** 2))
+    w -= 0.01 * (X.T @ (r / np.cosh(X @ w) ** 2) + np.exp(w))
+    c -= 0.01 * r.sum()
+"""
+    assert check(tmp_path, source).named("wrong") == ["u", "v"]
+
+
+def test_a_rate_that_is_set_anew_in_each_step_is_no_parameter(tmp_path):
+    source = spoiled(REGRESSION, "LOSS", "np.mean(r**2)").replace("0.01", "rate")
+    source = "rate = 0.5\n" + source + "    rate = 0.01 if loss < 1e-6 else 0.1\n"
+    assert list(check(tmp_path, source).require().arrays) == ["w"]
+
+
+def test_a_right_array_that_is_stepped_in_parts_excuses_no_other(tmp_path):
+    source = """\
+import numpy as np
+u, V = np.random.randn(3), np.random.randn(2, 3)
+for step in range(100):
+    rows = V[[0, 1, 1]]
+    slopes = np.exp(rows @ u)
+    loss = slopes.sum()
+    for row, slope in zip([0, 1, 1], slopes):
+        V[row] -= 0.01 * slope * u
+    u -= 0.01 * slopes[-1] * rows[-1]
+"""
+    assert check(tmp_path, source).named("wrong") == ["u"]

@@ -1,5 +1,6 @@
 """Pose an update and the loss that was chosen for it as a problem for the checker."""
 
+import functools
 import math
 import time
 
@@ -67,6 +68,12 @@ class Case:
         self.is_unclipped = study.unclipped is not None
         # Once the update is seen to be off, the rest is detail, which may not take for ever.
         self._patience = math.inf if choice.fit.is_complete or guard.options.seconds else DETAIL
+        self._deadline, self._guard = math.inf, guard
+
+    @functools.cached_property
+    def reading(self) -> Reading:
+        """The checker's verdict. It takes many runs, so it waits until this case is the one."""
+        study, choice, guard = self.study, self.choice, self._guard
         self._deadline = time.monotonic() + self._patience
         problem = Problem(
             study.point,
@@ -83,13 +90,13 @@ class Case:
         # The rate was measured too, and a gap that its own error explains is none.
         tolerance = max(guard.options.tolerance or TOLERANCE, UNSURE_RATE * choice.fit.leftover)
         with guard.accepting(min(tolerance, LOOSEST)):
-            self.reading = Reading.of(problem, guard)
+            return Reading.of(problem, guard)
 
-    def concluded(self, reading: Reading, guard: Guard) -> Report:
+    def concluded(self, reading: Reading) -> Report:
         self._deadline = time.monotonic() + self._patience / 2
         # A repair may make the gradient large enough to be clipped, and must pass all the same.
         self.study.unclipped = self.study.unclipped or {}
-        return conclude(reading, guard)
+        return conclude(reading, self._guard)
 
     def _keep_time(self) -> None:
         if time.monotonic() > self._deadline:

@@ -54,11 +54,14 @@ def choose(study: Study, claims: Slopes) -> Choice | None:
                 own[loss] = Choice(loss, sign, fits[loss], True)
 
     named = [loss for loss in reversed(study.losses) if loss.is_named and loss.value > 0]
-    if not any(found.rates for found in fits.values()):
-        # With no fit to choose by, one time step's loss must not pass for the whole.
+    if not any(choice.fit.is_complete for choice in own.values()):
+        # One term, or one time step's loss, must not pass for the whole just by fitting a slip.
         parts = study.parts_among(list(dict.fromkeys([*own, *named])))
-        own = {loss: choice for loss, choice in own.items() if loss not in parts}
-        named = [loss for loss in named if loss not in parts]
+        kinds = {own[part].loss for part in parts & own.keys()}
+        parts |= {loss for loss, choice in own.items() if choice.loss in kinds}  # These are copies.
+        if own.keys() - parts or not any(found.rates for found in fits.values()):
+            own = {loss: choice for loss, choice in own.items() if loss not in parts}
+            named = [loss for loss in named if loss not in parts]
 
     if own or penalised:
         choice = max(

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..forms.guard import Guard
-from ..forms.readings import Reading, best
+from ..forms.readings import Reading
 from ..lines.blame import MOST_NAMED
 from ..numerics import random_signs
 from ..report.report import Report
@@ -41,7 +41,7 @@ def judge(updates: Sequence[Update], watcher: Watcher, guard: Guard) -> Report |
         return None  # A number that only drifts is no training, unless the program has a loss.
     reading = reading.changing(omissions(case.study, case.choice.loss, updates))
 
-    rule, report = recognise(updates), case.concluded(reading, guard)
+    rule, report = recognise(updates), case.concluded(reading)
     if rule.uncleared and not reading.wrong:
         report = _uncleared(reading, rule, updates[-1], watcher)
     elif rule.departure and report:
@@ -74,14 +74,12 @@ def _fullness(update: Update, watcher: Watcher) -> tuple[int, ...]:
 
 
 def _without_clipping(case: Case, guard: Guard) -> Case:
-    """Judge again with clipping lifted, if the update is not right with it."""
-    if case.reading.report or not case.study.lift_clipping():
+    """Lift the clipping, unless the update is right with it, or fits its loss worse without."""
+    if case.choice.fit.is_complete and case.reading.report:
         return case
-    unclipped = Case.of(case.study, guard)
-    if unclipped and best([unclipped.reading, case.reading]) is unclipped.reading:
-        return unclipped
-    case.study.unclipped = None
-    return case
+    lifted = case.study.without_clipping()
+    other = Case.of(lifted, guard) if case.study.claims_otherwise(lifted) else None
+    return other if other and other.choice.fit.score >= case.choice.fit.score else case
 
 
 def _with_doubts_on_roles(reading: Reading, known: Roles) -> Reading:

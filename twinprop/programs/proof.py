@@ -57,7 +57,8 @@ def _doubt(case: Case) -> str | None:
     """Say how the update could be right, although it is no gradient."""
     study, fit = case.study, case.choice.fit
     may_repeat = not study.writes.sums and study.counts[0][case.choice.loss.site] > 1
-    if study.writes.are_repeated or may_repeat:
+    # An array that is right in spite of several steps has only added up its gradient in parts.
+    if study.writes.repeated.difference(case.reading.report.named("right")) or may_repeat:
         return SEVERAL
     if case.reading.has_cause(Cause.RANDOM, Cause.STALE):
         return RANDOM

@@ -22,6 +22,7 @@ JOG = 0.2  # Any other number is moved within a range of this share.
 LARGE = 3  # A large nudge is this many times the number itself.
 FEW_ARRAYS = 3  # Up to this many are nudged one by one from the start.
 STEP_DIGITS = 0.4  # A step is a difference, and keeps at least this share of its digits.
+SAMPLED = 4
 FAINT = 1e-9  # No rate is so small that a step changes a nudge by less than this share.
 
 
@@ -205,6 +206,8 @@ class Trial:
         parameters = parameters or [n for n in rest if self.responses[n].is_scaled] or rest
         others = [name for name in rest if name not in parameters]
         carried = [n for n in reach if reach[n] & set(parameters) and n not in (*alive, *states)]
+        # A rate that a schedule sets anew is carried too, but it owes nothing to the parameters.
+        carried = [n for n in carried if any(n in self.responses[p].moved for p in parameters)]
         parameters += self._written_late(carried, parameters, values, sums)
         states = {name: state for name, state in states.items() if state.parameter in parameters}
         return Roles(parameters, states, steers, others)
@@ -231,12 +234,15 @@ class Trial:
         kept = self.responses[name].kept
         if kept == 0 or SURVIVES < kept < 2 - SURVIVES:
             return kept != 0
-        where = self.point[name] != self.after[name]
-        old, new = self.point[name][where], self.after[name][where]
-        return any(
-            (np.isin(result, new) & (np.isin(left, old) | np.isin(right, old))).any()
-            for left, right, result in sums
-        )
+        old, new = self.point[name].ravel(), self.after[name].ravel()
+        moved = np.flatnonzero(old != new)
+        # The sums may have millions of entries, so only a few of the array's are looked for.
+        for i in moved[:: len(moved) // SAMPLED + 1]:
+            for left, right, result in sums:
+                at = np.flatnonzero(result == new[i])
+                if old[i] in left[at] or old[i] in right[at]:
+                    return True
+        return False
 
     def _serves(self, name: str, other: str, reach: dict[str, set[str]]) -> bool:
         """Is `name` what the rule remembers about the parameter `other`?"""
@@ -276,5 +282,8 @@ class Trial:
 
 
 def _adds_nothing(array: Array, left: Array, right: Array, result: Array) -> bool:
+    """Did a sum add zero to every entry of this array? Its first entry rules out most sums."""
+    if array.flat[0] not in left:
+        return False
     kept = left[right == 0]
     return kept.size >= array.size and bool(np.isin(array, kept).all())

@@ -51,7 +51,7 @@ def behind_rule(
         ]
         rule = recognise(updates)
         update = max(updates, key=lambda update: len(update.squares))
-        if Writes(update, watcher, point).are_repeated:
+        if Writes(update, watcher, point).repeated:
             return plain.doubting(dict.fromkeys(plain.report.named("wrong"), SEVERAL))
     # What has no effect, and is neither memory nor a count of steps, is a forgotten weight.
     is_explained = all(name in update.roles.states or name in counts for name in memory)

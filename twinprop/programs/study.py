@@ -1,6 +1,7 @@
 """Measure one pass at a few points: its update, and the slopes of all that could be its loss."""
 
 import ast
+import copy
 import itertools
 import math
 import re
@@ -41,12 +42,13 @@ class Writes:
 
     def __init__(self, update: Update, watcher: Watcher, point: Arrays) -> None:
         values = watcher.survey(update.step, {**update.wiped, **point})
-        after = [update.step.arrays[name].read() for name in point]
-        new = np.concatenate([a[a != b] for a, b in zip(after, point.values(), strict=True)])
+        after = {name: update.step.arrays[name].read() for name in point}
+        written = {name: array[array != point[name]] for name, array in after.items()}
+        new = np.concatenate(list(written.values()))
         start = np.concatenate(list(point.values()), axis=None)
         self.sums: list[Sum] = []
         self.muted: dict[int, Any] = {}  # These edits leave the parameters as they are.
-        self.are_repeated = False
+        self.repeated: set[str] = set()  # the arrays that take several steps in one pass
         for one, (left, right, result) in evaluated(watcher.sums, values).items():
             is_moved = (result != left) & (result != right)
             is_new = np.isin(result, new) & is_moved
@@ -64,7 +66,8 @@ class Writes:
                     old, change = left, one.right
                 if change is not None:
                     self.muted[change] = lambda value: 0 * value
-                self.are_repeated |= bool(np.isin(result[is_moved & ~is_new], old).any())
+                if np.isin(result[is_moved & ~is_new], old).any():
+                    self.repeated |= {n for n, a in written.items() if np.isin(a, result).any()}
 
 
 class Study:
@@ -238,16 +241,16 @@ class Study:
                 return True
         return False
 
-    def lift_clipping(self) -> bool:
-        """From now on, let no clipping act on the claim. Say whether that changes anything."""
-        before = [self.claim(point) for point in self.points]
+    def without_clipping(self) -> Study:
+        """Return a study of the same pass, in which no clipping acts on the claim."""
+        other = copy.copy(self)
         # A gradient that is clipped to a length is compared with its norm, which now seems tiny.
-        self.unclipped = dict.fromkeys(self.norms, lambda value: 0 * value + SHORT)
+        other.unclipped = dict.fromkeys(self.norms, lambda value: 0 * value + SHORT)
+        return other
+
+    def claims_otherwise(self, other: Study) -> bool:
         with suppress(Exception):
-            for point, claim in zip(self.points, before, strict=True):
-                if not self._is_claim(claim, point):
-                    return True
-        self.unclipped = None
+            return not all(self._is_claim(other.claim(point), point) for point in self.points)
         return False
 
     def _norms(self, here: Values, there: Values) -> list[int]:
