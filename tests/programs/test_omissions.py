@@ -213,3 +213,16 @@ for step in range(100):
     u -= 0.01 * slopes[-1] * rows[-1]
 """
     assert check(tmp_path, source).named("wrong") == ["u"]
+
+
+def test_a_loss_on_rows_that_are_held_out_accuses_nobody(tmp_path):
+    source = spoiled(REGRESSION, "LOSS", "np.mean(r[40:] ** 2)")
+    assert check(tmp_path, spoiled(source, "X.T @ r", "X[:40].T @ r[:40]")).verdict != "wrong"
+
+
+def test_a_gradient_that_is_a_plain_zero_in_one_branch(tmp_path):
+    source = spoiled(BY_SAMPLE, "            b += 0.01 * yi\n", "        b -= 0.01 * db\n")
+    source = spoiled(
+        source, "        if margin", "        db = 0 if margin >= 1 else -yi\n        if margin"
+    )
+    assert set(check(tmp_path, source).require().arrays) == {"w", "b"}

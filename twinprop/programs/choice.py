@@ -70,11 +70,13 @@ def choose(study: Study, claims: Slopes) -> Choice | None:
         )
     else:
         named = [loss for loss in named if not study.feeds_update(loss.site, loss.first)]
-        # These are the program's own, though neither a usual loss nor followed by the update.
-        of_errors = [loss for loss in named if loss.is_single and study.outgrows(loss, rivals)]
-        entropies = [loss for loss in named if study.is_cross_entropy(loss, implied)]
         fitting = [implied] if implied and fits[implied].rates else []
-        if entropies and fitting and fitting[0].kind == SQUARED_ERROR:
+        # These two kinds are the program's own, though the update does not follow them.
+        entropies = [loss for loss in named if study.is_cross_entropy(loss, implied)]
+        of_errors = []
+        if implied and fits[implied].is_complete:
+            of_errors = [loss for loss in named if loss.is_single and study.outgrows(loss, rivals)]
+        if entropies and implied and implied.kind == SQUARED_ERROR:
             fitting = []  # The program computes one loss, and descends another.
         guesses = of_errors or fitting or entropies or [*usual, *named]
         if not guesses:

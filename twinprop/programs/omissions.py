@@ -22,7 +22,10 @@ from .study import SMALL, Study
 MOST_IDLE = 32  # Only this many arrays that are never updated are tried, at one run each.
 
 NEVER_UPDATED = "affects the loss but is never updated, though its namesakes are: forgotten?"
-NO_EFFECT = "is updated, but the loss does not depend on it: is it left out of the forward pass?"
+NO_EFFECT = (
+    "is updated, but this loss does not depend on it: is it left out of the forward pass, or is "
+    "another loss meant?"
+)
 
 
 def trained(study: Study, loss: Loss) -> list[str]:
@@ -53,9 +56,8 @@ def omissions(study: Study, loss: Loss, updates: Sequence[Update]) -> Iterator[A
 def is_weight(name: str, parameters: Sequence[str]) -> bool:
     """A name cannot make a parameter, but it can say which array was meant to be one."""
     words = re.findall(r"[^\W\d]\w*", name)  # The last word of p['W'][0] is W.
-    return any(is_called(PLAIN_WEIGHT, word) for word in words[-1:]) or _has_namesake(
-        name, parameters
-    )
+    is_named = any(is_called(PLAIN_WEIGHT, word) for word in words[-1:])
+    return is_named or _has_namesake(name, parameters)
 
 
 def _has_namesake(name: str, parameters: Sequence[str]) -> bool:

@@ -17,8 +17,8 @@ SEVERAL = (
     "their sum is no gradient"
 )
 NO_PROOF = (
-    "does not follow this loss, but may descend another. An update is called wrong by a squared "
-    "error or a cross-entropy that the loop computes, or by a loss made of its errors"
+    "does not follow this loss, but may descend another. Only a squared error or a cross-entropy "
+    "that the loop computes would prove it wrong"
 )
 SHARED_OUT = "descends another loss than the other arrays do: check each model by itself"
 UNKNOWN_RULE = (

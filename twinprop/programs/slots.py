@@ -36,7 +36,8 @@ class Slot:
     routes: list[Route] = field(default_factory=list)
 
     def read(self) -> Array:
-        return self._read(self.routes[0])
+        """A variable that is real in one branch may be a plain 0 in another."""
+        return self._read(self.routes[0], kinds="fi")
 
     def has_changed(self) -> bool:
         """A pass may replace an array or its holder. Take the route to what succeeded it."""
@@ -46,7 +47,7 @@ class Slot:
                 # Most routes lead to one object, which may be a large data set.
                 if (now := get(*route)) is same or _is_equal(now, self.start):
                     same = now
-                elif (gap := np.nan_to_num(self._read(route) - self.start)).any():
+                elif (gap := np.nan_to_num(self._read(route, kinds="f") - self.start)).any():
                     gaps[n] = np.abs(gap).sum()
         if gaps:
             self.routes.insert(0, self.routes.pop(min(gaps, key=gaps.__getitem__)))
@@ -73,9 +74,9 @@ class Slot:
             if can_put(root, path):
                 put(root, path, new)
 
-    def _read(self, route: Route) -> Array:
+    def _read(self, route: Route, kinds: str) -> Array:
         array = as_array(get(*route))
-        if array is None or array.dtype.kind != "f":
+        if array is None or array.dtype.kind not in kinds:
             raise ValueError(f"{self.name} holds no real numbers")
         return np.array(array, float).reshape(self.start.shape)
 
