@@ -119,8 +119,8 @@ def matched(first: object, second: object, name: str = "") -> Iterator[tuple[str
         masked = np.ma.asarray(first), np.ma.asarray(second)
         yield f"{name}.mask", np.ma.getmaskarray(masked[0]), np.ma.getmaskarray(masked[1])
         first, second = (array.filled(0) for array in masked)
-    elif pandas.columns(first) and pandas.columns(second):
-        yield f"{name}.columns", pandas.columns(first), pandas.columns(second)
+    elif (columns := pandas.columns(first)) and (other_columns := pandas.columns(second)):
+        yield f"{name}.columns", columns, other_columns
     yield name, first, second
 
 

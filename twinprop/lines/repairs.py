@@ -106,11 +106,11 @@ def _agrees(evaluator: Evaluator, wrong: Collection[str]) -> bool:
 
 def _scale(trace: Trace, claimed: Arrays, wrong: Collection[str]) -> float:
     """A program's rate is measured on a right array. With none, each edit needs its own."""
-    point = trace.evaluator.problem.point
-    name = max(sorted(wrong), key=lambda name: point[name].size)
-    has_others = sum(point[name].size for name in wrong) > 1  # A lone number fits any rate.
-    if trace.evaluator.problem.is_scale_known or not has_others:
+    problem = trace.evaluator.problem
+    # A lone number fits any rate.
+    if problem.is_scale_known or sum(problem.point[name].size for name in wrong) <= 1:
         return 1.0
+    name = max(sorted(wrong), key=lambda name: problem.point[name].size)
     direction, slope, _ = trace.slope_of(name)
     along = float(np.vdot(claimed[name], direction)) if claimed[name].size == direction.size else 0
     return abs(slope / along) if along else 1.0

@@ -95,7 +95,7 @@ class Trace:
         erases = site.name.endswith("]") and isinstance(site.node, ast.Constant)  # dz[z < 0] = 0
         if site.is_update or erases:
             return False
-        if self.is_forward(event) or (site.is_lookup and _is_count(event.value)):
+        if self.is_forward(event) or (_is_count(event.value) and site.is_lookup):
             return True
         if site.is_arithmetic or isinstance(site.node, ast.Compare) or self.changes_nothing(event):
             return False

@@ -113,7 +113,7 @@ def _refill(holder: Holder, before: Holder) -> None:
 
 
 def _is_same_text(now: Holder, before: list[object]) -> bool:
-    """A corpus is a long list of words or their numbers, and == compares it 20 times as fast."""
+    """A corpus is a long list of words or their numbers, and == compares it far faster."""
     if len(before) > LONG and type(before[0]) in (int, str):
         with suppress(ValueError, RuntimeError):  # An array among them has no truth value.
             return type(now) is list and now == before

@@ -86,12 +86,11 @@ def _with_doubts_on_roles(reading: Reading, known: Roles) -> Reading:
     """An array that only the loss has made a parameter might be a running mean of the data."""
     if not reading.report.named("right"):
         return reading
-    sure = known.parameters if known.steers else []
     unsure = [
         array.name
         for array in reading.wrong
         if array.cause not in (Cause.SIGN, Cause.SCALE)
-        and not (array.name in sure or is_weight(array.name, sure))
+        and not (array.name in known.sure or is_weight(array.name, known.sure))
     ]
     return reading.doubting(dict.fromkeys(unsure, UNSURE_ROLE))
 

@@ -19,7 +19,7 @@ from .rules import Update
 from .slots import Slot, Stack
 from .study import SMALL, Study
 
-MOST_IDLE = 32  # Only this many arrays that are never updated are tried, at one run each.
+MOST_IDLE = 32  # Only this many arrays that are never updated are tried, at two runs each.
 
 NEVER_UPDATED = "affects the loss but is never updated, though its namesakes are: forgotten?"
 NO_EFFECT = (
@@ -31,7 +31,7 @@ NO_EFFECT = (
 def trained(study: Study, loss: Loss) -> list[str]:
     """Return the parameters, now that the loss can speak for or against those that steer none."""
     roles = study.update.roles
-    sure = roles.parameters if roles.steers else []
+    sure = roles.sure
     unsure = [name for name in (*roles.parameters, *roles.others) if name not in sure]
     found = [n for n in unsure if is_weight(n, sure) or not _follows_schedule(study, n)]
     return sure + [name for name in found if _bends(study, loss, name)]
@@ -46,8 +46,10 @@ def omissions(study: Study, loss: Loss, updates: Sequence[Update]) -> Iterator[A
 
     stacks = (stack for update in updates for stack in update.step.arrays.values())
     changing = {slot.name for stack in stacks for slot in stack.slots}
-    changing |= {slot.name for slot in step.changed({**study.update.wiped, **study.point})}
     idle = [s for s in step.slots if s.name not in changing and _has_namesake(s.name, parameters)]
+    if idle:  # Some may be updated at this point, though they are not at the start.
+        changing = {slot.name for slot in step.changed({**study.update.wiped, **study.point})}
+        idle = [slot for slot in idle if slot.name not in changing]
     for slot in idle[:MOST_IDLE]:
         if _affects(study, loss, slot):
             yield unchecked(slot.name, slot.start.shape, NEVER_UPDATED)

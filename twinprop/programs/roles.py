@@ -55,6 +55,11 @@ class Roles(NamedTuple):
     steers: bool  # false of a lone number, whose training looks like any running average
     others: list[str]  # These survive too. They may be totals, or parameters that steer nothing.
 
+    @property
+    def sure(self) -> list[str]:
+        """The parameters that are known as such without asking the loss."""
+        return self.parameters if self.steers else []
+
     def training(self, parameters: Collection[str]) -> Roles:
         """Return the roles in which just these survivors are the parameters."""
         survivors = [*self.parameters, *self.others]

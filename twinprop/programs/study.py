@@ -193,11 +193,11 @@ class Study:
 
         A loss does, since it must flatten out at zero. An absolute error or a norm only doubles.
         """
-        return self._scaled_by(loss, [error.site for error in errors], 2) > 2 * (1 + APPROXIMATE)
+        return self._growth(loss, [error.site for error in errors]) > 2 * (1 + APPROXIMATE)
 
-    def _scaled_by(self, loss: Loss, sites: list[int], factor: float) -> float:
-        """Return by what a loss is multiplied when these values are multiplied by `factor`."""
-        edits = dict.fromkeys(sites, lambda value: factor * value)
+    def _growth(self, loss: Loss, sites: list[int]) -> float:
+        """Return by what a loss is multiplied when these values are doubled."""
+        edits = dict.fromkeys(sites, lambda value: 2 * value)
         with suppress(Exception):
             scaled = loss.compute(self.values(self.point, loss.sites, edits=edits))
             return scaled / self.loss(loss, self.point)
@@ -237,7 +237,7 @@ class Study:
                 return True
             # The update may start from the scores, where it should from their softmax.
             is_output = implied and implied.outputs is not None and is_among(implied.outputs, made)
-            if is_output and abs(self._scaled_by(loss, [site], 2) - 1) > APPROXIMATE:
+            if is_output and abs(self._growth(loss, [site]) - 1) > APPROXIMATE:
                 return True
         return False
 
